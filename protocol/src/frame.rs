@@ -1,0 +1,88 @@
+//! The frames between a member and the host.
+//!
+//! A new link is answered with `Lobby` and later `Admitted`, with `Admitted` at once, or with
+//! `Dismissed`. An admitted member then gets `Room` whenever the room changes and, unless it is a
+//! bridge, the chat. The host judges each frame by the role of the link that it came on.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::options::ModelOptions;
+use crate::problem::Problem;
+use crate::request::Request;
+use crate::view::{ChatUpdate, MemberId, Role, RoomView, TurnId};
+
+/// Chosen by the asker, and unique among its open requests.
+pub type RequestId = u64;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ToHost {
+    /// Queues a request. `client` labels the program behind it.
+    Ask {
+        id: RequestId,
+        client: String,
+        request: Box<Request>,
+    },
+    /// Checks and counts a request, even one above the context, without queueing it.
+    Count {
+        id: RequestId,
+        request: Box<Request>,
+    },
+    /// Queues a question for the shared chat. Its `Reply` is `Accepted` or `Failed`; the answer
+    /// goes to everyone as `Chat`.
+    Chat {
+        id: RequestId,
+        question: String,
+    },
+    /// Withdraws one's own request. No more replies to it are owed.
+    Cancel {
+        id: RequestId,
+    },
+    /// Ends one's own turn; the host may end anyone's.
+    Stop {
+        turn: TurnId,
+    },
+    /// The rest are the host's alone.
+    Admit {
+        member: MemberId,
+        allow: bool,
+    },
+    SetOpenDoor(bool),
+    StartModel(ModelOptions),
+    NewChat,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ToMember {
+    /// The host sees the same six digits.
+    Lobby {
+        digits: u32,
+    },
+    Admitted {
+        you: MemberId,
+        role: Role,
+    },
+    /// The last frame of a link. Joining again will not help.
+    Dismissed(Problem),
+    Room(Box<RoomView>),
+    Chat(ChatUpdate),
+    Reply {
+        id: RequestId,
+        event: Event,
+    },
+    /// A frame that was no request changed nothing.
+    Refused(Problem),
+}
+
+/// What a newcomer says of itself.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Introduction {
+    pub name: String,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Person,
+    Bridge,
+}

@@ -1,0 +1,52 @@
+//! What Pooled's parts say to each other, and the sealed link that carries it. No I/O.
+//!
+//! Everything is encoded with postcard, which goes by position: reordering a field or a variant
+//! changes the wire and needs a new [`VERSION`].
+
+pub mod catalogue;
+pub mod event;
+pub mod frame;
+pub mod invite;
+pub mod limits;
+pub mod link;
+pub mod model;
+pub mod options;
+pub mod pass;
+pub mod problem;
+pub mod relay;
+pub mod request;
+pub mod tab;
+pub mod view;
+
+use serde::{Deserialize, Serialize};
+
+/// Peers and relays talk only to their own version.
+pub const VERSION: u16 = 1;
+
+/// Milliseconds on a clock that never goes back. Its zero is arbitrary.
+pub type Millis = u64;
+
+/// The wire form of any type in this crate.
+pub fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("protocol types have known lengths")
+}
+
+/// The inverse of [`encode`].
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Malformed> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((value, [])) => Ok(value),
+        _ => Err(Malformed),
+    }
+}
+
+/// Bytes that no well-behaved peer of this version sends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a malformed frame")]
+pub struct Malformed;
+
+/// Bytes from the system's secure generator.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system has a random number generator");
+    bytes
+}

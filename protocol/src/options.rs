@@ -1,0 +1,184 @@
+//! The host's choices. Each is both a URL option of `/room` and a flag of `up` and `host`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalogue;
+use crate::problem::{Code, Problem};
+
+/// What to run, and how.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ModelOptions {
+    pub model: ModelName,
+    /// As typed; the room rounds it and holds it to the model's maximum.
+    pub ctx: Option<u32>,
+    pub executor: ExecutorChoice,
+    pub quant: Quant,
+    /// The most memory to use, in 10⁹ bytes.
+    pub gb: Option<f32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ModelName {
+    Catalogue(String),
+    Hub {
+        repo: String,
+        file: Option<String>,
+    },
+    /// A GGUF file or a safetensors folder on the machine that runs `pooled`.
+    Path(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExecutorChoice {
+    /// The GPU, unless the adapter is absent or software.
+    #[default]
+    Auto,
+    Gpu,
+    Cpu,
+}
+
+/// What safetensors weights become at load. GGUF runs as stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Quant {
+    #[default]
+    Q8_0,
+    Q4_0,
+    None,
+}
+
+impl ModelOptions {
+    pub fn new(model: ModelName) -> Self {
+        Self { model, ctx: None, executor: ExecutorChoice::Auto, quant: Quant::Q8_0, gb: None }
+    }
+
+    /// Takes one URL option. A key that is not ours is left alone.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Problem> {
+        match key {
+            "model" => self.model = value.parse()?,
+            "ctx" => self.ctx = Some(parse_ctx(value)?),
+            "executor" => self.executor = value.parse()?,
+            "quant" => self.quant = value.parse()?,
+            "gb" => self.gb = Some(parse_gb(value)?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The URL options that [`Self::set`] reads back, defaults left out.
+    pub fn pairs(&self) -> Vec<(&'static str, String)> {
+        let executor = (self.executor != ExecutorChoice::default()).then_some(self.executor);
+        let quant = (self.quant != Quant::default()).then_some(self.quant);
+        let pairs = [
+            ("model", Some(self.model.to_string())),
+            ("ctx", self.ctx.map(|ctx| ctx.to_string())),
+            ("executor", executor.map(|executor| executor.to_string())),
+            ("quant", quant.map(|quant| quant.to_string())),
+            ("gb", self.gb.map(|gb| gb.to_string())),
+        ];
+        pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}
+
+pub fn parse_ctx(text: &str) -> Result<u32, Problem> {
+    let tokens = text.trim().parse().ok().filter(|&tokens| tokens > 0);
+    tokens.ok_or_else(|| bad_option("ctx", text, "a number of tokens, such as 8192"))
+}
+
+pub fn parse_gb(text: &str) -> Result<f32, Problem> {
+    let gb = text.trim().parse().ok().filter(|gb: &f32| gb.is_finite() && *gb > 0.0);
+    gb.ok_or_else(|| bad_option("gb", text, "a number of gigabytes, such as 4 or 0.5"))
+}
+
+fn bad_option(key: &str, value: &str, expected: &str) -> Problem {
+    Problem::new(Code::BadOption, format!("`{key}` cannot be \"{value}\": use {expected}."))
+}
+
+impl ModelName {
+    pub fn entry(&self) -> Option<&'static catalogue::Entry> {
+        match self {
+            Self::Catalogue(id) => catalogue::find(id),
+            Self::Hub { .. } | Self::Path(_) => None,
+        }
+    }
+
+    /// What members and API clients call the model. It reveals none of the host's folders.
+    pub fn id(&self) -> String {
+        let (Self::Catalogue(name)
+        | Self::Path(name)
+        | Self::Hub { file: Some(name), .. }
+        | Self::Hub { repo: name, file: None }) = self;
+        let last = name.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(name);
+        last.strip_suffix(".gguf").unwrap_or(last).to_owned()
+    }
+}
+
+impl Default for ModelName {
+    fn default() -> Self {
+        Self::Catalogue(catalogue::DEFAULT_MODEL.into())
+    }
+}
+
+impl FromStr for ModelName {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let text = text.trim();
+        if let Some(entry) = catalogue::find(text) {
+            return Ok(Self::Catalogue(entry.id.into()));
+        }
+        let bad = || bad_option("model", text, "a catalogue id, hf:OWNER/REPO[/FILE] or a path");
+        let Some(address) = text.strip_prefix("hf:") else {
+            return if text.is_empty() { Err(bad()) } else { Ok(Self::Path(text.into())) };
+        };
+        let parts: Vec<_> = address.trim_end_matches('/').split('/').collect();
+        if parts.len() < 2 || !parts.iter().all(|part| is_plain_segment(part)) {
+            return Err(bad());
+        }
+        let file = (parts.len() > 2).then(|| parts[2..].join("/"));
+        Ok(Self::Hub { repo: parts[..2].join("/"), file })
+    }
+}
+
+/// Whether `part` means only itself in a URL's path and in a folder.
+pub fn is_plain_segment(part: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.+".contains(c);
+    part.chars().all(plain) && part.chars().any(|c| c != '.')
+}
+
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Catalogue(name) | Self::Path(name) => f.write_str(name),
+            Self::Hub { repo, file: None } => write!(f, "hf:{repo}"),
+            Self::Hub { repo, file: Some(file) } => write!(f, "hf:{repo}/{file}"),
+        }
+    }
+}
+
+/// Gives a plain enum its words, for reading and for writing.
+macro_rules! words {
+    ($kind:ty, $key:literal, $($variant:ident = $word:literal),+) => {
+        impl FromStr for $kind {
+            type Err = Problem;
+
+            fn from_str(text: &str) -> Result<Self, Problem> {
+                match text.trim().to_ascii_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(bad_option($key, text, &[$($word),+].join(" or "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $kind {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word),+ })
+            }
+        }
+    };
+}
+
+words!(ExecutorChoice, "executor", Auto = "auto", Gpu = "gpu", Cpu = "cpu");
+words!(Quant, "quant", Q8_0 = "q8_0", Q4_0 = "q4_0", None = "none");

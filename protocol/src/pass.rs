@@ -1,0 +1,167 @@
+//! The pass: one batch of tokens on its way through a model's stages.
+//!
+//! A pass enters the stage that holds the embedding, goes from stage to stage in layer order, and
+//! returns to the first for the output head. One device is a ring of one.
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::problem::Problem;
+
+/// Runs a range of a model's layers.
+pub trait Stage {
+    /// The most rows that one pass may carry.
+    fn max_rows(&self) -> u32;
+
+    async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem>;
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pass {
+    /// The first row's position. The stage's cache must reach exactly here once `ops` are applied.
+    pub pos: u32,
+    /// They ride with the pass so that nothing can overtake them.
+    pub ops: Vec<CacheOp>,
+    pub rows: Rows,
+    /// What the output head makes of the last row.
+    pub want: Want,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CacheOp {
+    /// Forgets this position and all after it.
+    RollBack(u32),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Rows {
+    Tokens(Vec<u32>),
+    /// `[count, width]` of the residual stream as it enters `layer`. The head counts as the layer
+    /// after the last.
+    Activations {
+        layer: u32,
+        count: u32,
+        values: Values,
+    },
+}
+
+/// Little-endian numbers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Values {
+    F16(#[serde(with = "serde_bytes")] Vec<u8>),
+    F32(#[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+/// The precision of activations between stages.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wire {
+    #[default]
+    F16,
+    F32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Want {
+    /// Only the caches are filled.
+    Nothing,
+    Token(Pick),
+    /// The whole vocabulary's logits, to compare with a reference.
+    Logits,
+}
+
+/// How to choose the next token. The steps follow the order of the fields.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pick {
+    /// Asks for the model's own log-probabilities, before every step below: the chosen token's and
+    /// this many of the likeliest.
+    pub logprobs: Option<u8>,
+    /// At most one for each token.
+    pub nudges: Vec<Nudge>,
+    /// Ids from here on pad the vocabulary and are never chosen.
+    pub vocabulary: u32,
+    /// Token `t` is allowed where bit `t % 32` of word `t / 32` is set.
+    pub mask: Option<Vec<u32>>,
+    /// 0 takes the largest logit, the lowest id of equals.
+    pub temperature: f32,
+    /// Keeps the k largest logits and their equals; 0 keeps all.
+    pub top_k: u32,
+    /// Of those, keeps the likeliest that hold this share of their probability, and their equals.
+    pub top_p: f32,
+    /// Drops tokens under this fraction of the likeliest's probability.
+    pub min_p: f32,
+    /// The only source of chance: the same pick of the same logits gives the same token.
+    pub random: u64,
+}
+
+/// A change to one token's logit `x`: add `bias`; divide by `repeat` if the sum is positive, else
+/// multiply; subtract `penalty`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Nudge {
+    pub token: u32,
+    pub bias: f32,
+    pub repeat: f32,
+    pub penalty: f32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// For the next stage of the ring.
+    Forward(Pass),
+    /// Every layer has run, and nothing was wanted.
+    Cached,
+    Token(Picked),
+    Logits(Vec<f32>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Picked {
+    pub token: u32,
+    pub logprobs: Option<PickedLogprobs>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PickedLogprobs {
+    pub chosen: f32,
+    /// The likeliest first, the lowest id of equals.
+    pub top: Vec<(u32, f32)>,
+}
+
+impl Pick {
+    pub fn greedy(vocabulary: u32) -> Self {
+        Self {
+            logprobs: None,
+            nudges: Vec::new(),
+            vocabulary,
+            mask: None,
+            temperature: 0.0,
+            top_k: 0,
+            top_p: 1.0,
+            min_p: 0.0,
+            random: 0,
+        }
+    }
+}
+
+impl Values {
+    /// Goes as f32 whatever `wire` says when a value is beyond f16's range.
+    pub fn pack(values: &[f32], wire: Wire) -> Self {
+        if wire == Wire::F32 || values.iter().any(|x| x.abs() > f16::MAX.to_f32()) {
+            return Self::F32(values.iter().flat_map(|x| x.to_le_bytes()).collect());
+        }
+        let mut halves = vec![f16::ZERO; values.len()];
+        halves.convert_from_f32_slice(values);
+        Self::F16(halves.iter().flat_map(|x| x.to_le_bytes()).collect())
+    }
+
+    pub fn unpack(&self) -> Vec<f32> {
+        match self {
+            Self::F16(bytes) => {
+                bytes.as_chunks().0.iter().map(|&x| f16::from_le_bytes(x).to_f32()).collect()
+            }
+            Self::F32(bytes) => {
+                bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The small set of operations that an architecture is written in and an executor implements.
+//!
+//! An architecture describes its forward pass once, as a [`Graph`]. An executor allocates all that
+//! the graph needs when it is given it, and then runs it for each [`Step`].
+
+use pooled_protocol::pass::{Pick, Picked};
+use pooled_protocol::problem::Problem;
+
+pub use crate::weight_type::WeightType;
+
+/// A range of layers, and optionally the model's two ends.
+#[derive(Debug, Clone, Default)]
+pub struct Graph {
+    /// Each [`Tensor`]'s width. A tensor is `[rows of the step, width]` in f32.
+    pub tensors: Vec<usize>,
+    pub matrices: Vec<MatrixShape>,
+    /// Each [`Vector`]'s length.
+    pub vectors: Vec<usize>,
+    pub ops: Vec<Op>,
+    /// Where a step's rows enter, and where they leave. A model's residual stream is both.
+    pub input: Tensor,
+    pub output: Tensor,
+    /// `[vocabulary, width]`
+    pub embedding: Option<Matrix>,
+    pub head: Option<Head>,
+}
+
+/// An index into [`Graph::tensors`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tensor(pub usize);
+
+/// An index into [`Graph::matrices`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Matrix(pub usize);
+
+/// An index into [`Graph::vectors`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Vector(pub usize);
+
+/// `[rows, columns]`, so `y = W x` has `rows` values. `columns` is a multiple of 32.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MatrixShape {
+    pub rows: usize,
+    pub columns: usize,
+    pub weight_type: WeightType,
+}
+
+/// `N(x) = weight ⊙ x / sqrt(mean(x²) + epsilon)`
+#[derive(Debug, Clone, Copy)]
+pub struct Norm {
+    pub weight: Vector,
+    pub epsilon: f32,
+}
+
+/// Operations are as coarse as the kernels that can be fused for them.
+#[derive(Debug, Clone)]
+pub enum Op {
+    /// `out = [W₀; W₁; …] · N(x)`. The matrices may differ in type.
+    Project {
+        x: Tensor,
+        norm: Norm,
+        weights: Vec<Matrix>,
+        out: Tensor,
+    },
+    /// `onto += W · x`
+    ProjectAdd {
+        x: Tensor,
+        weight: Matrix,
+        onto: Tensor,
+    },
+    /// `out = silu(gate · N(x)) ⊙ (up · N(x))`
+    SwiGlu {
+        x: Tensor,
+        norm: Norm,
+        gate: Matrix,
+        up: Matrix,
+        out: Tensor,
+    },
+    Attend(Attention),
+}
+
+/// Causal attention. Each has an f16 KV cache of its own, which it extends by the step's rows.
+#[derive(Debug, Clone)]
+pub struct Attention {
+    /// `[rows, (heads + 2 · kv_heads) · head_size]`: queries, keys, values. It may be overwritten.
+    pub qkv: Tensor,
+    /// Query head `h` reads KV head `h / (heads / kv_heads)`.
+    pub heads: usize,
+    pub kv_heads: usize,
+    /// A multiple of 32, at most 256.
+    pub head_size: usize,
+    /// Over each query head and each key head, before the rotation.
+    pub qk_norm: Option<[Norm; 2]>,
+    pub rope: Rope,
+    /// `[rows, heads · head_size]`
+    pub out: Tensor,
+}
+
+/// Rotates pair `j < size / 2` of a head by `position · base^(−2j / size)`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Rope {
+    pub base: f32,
+    /// At most the head's size; the rest of a head is left as it is.
+    pub size: usize,
+    pub pairs: Pairs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pairs {
+    /// `(2j, 2j + 1)`
+    Adjacent,
+    /// `(j, j + size / 2)`
+    Halves,
+}
+
+/// `logits = weight · N(x)`, for the last row of the graph's output. `weight` may be the embedding.
+#[derive(Debug, Clone, Copy)]
+pub struct Head {
+    pub norm: Norm,
+    pub weight: Matrix,
+}
+
+/// What an executor allocates for.
+#[derive(Debug, Clone, Copy)]
+pub struct Capacity {
+    /// Positions in each KV cache.
+    pub context: usize,
+    /// Rows in one step.
+    pub rows: usize,
+}
+
+/// One run of a graph. The stage has checked it against the graph and the capacity.
+#[derive(Debug, Clone, Copy)]
+pub struct Step<'a> {
+    /// The first row's position. Caches are written from here on and read up to each row.
+    pub pos: usize,
+    pub input: Input<'a>,
+    pub want: Wanted<'a>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Input<'a> {
+    /// Embedded, then through the ops.
+    Tokens(&'a [u32]),
+    /// `[rows, width]`, through the ops.
+    Rows(&'a [f32]),
+    /// One row, past the ops and straight to the head: a pass that has been round the ring.
+    HeadRow(&'a [f32]),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Wanted<'a> {
+    Nothing,
+    /// Every row of the graph's output.
+    Rows,
+    Logits,
+    Token(&'a Pick),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Output {
+    Nothing,
+    /// Rows or logits, as wanted.
+    Values(Vec<f32>),
+    Token(Picked),
+}
+
+pub trait Executor {
+    /// Stores whole rows, from `first_row` on, given as GGUF lays them out. Each matrix's rows
+    /// arrive in order.
+    async fn write_rows(
+        &mut self,
+        matrix: Matrix,
+        first_row: usize,
+        bytes: &[u8],
+    ) -> Result<(), Problem>;
+
+    fn write_vector(&mut self, vector: Vector, values: &[f32]);
+
+    /// Called once, after the last weight and before the first step.
+    async fn finish_loading(&mut self) -> Result<(), Problem>;
+
+    /// Returns when the work is done. Logits that are not finite are an error, never a token.
+    async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem>;
+}
+
+impl Rope {
+    /// `[positions, size / 2]` of `[cos, sin]`. Angles reach 65,535 radians, where neither f32 nor
+    /// WGSL's `sin` is exact enough.
+    pub fn table(&self, positions: std::ops::Range<usize>) -> Vec<[f32; 2]> {
+        let exponent = |pair: usize| -2.0 * pair as f64 / self.size as f64;
+        let speeds: Vec<f64> =
+            (0..self.size / 2).map(|pair| f64::from(self.base).powf(exponent(pair))).collect();
+        let angles = positions.flat_map(|at| speeds.iter().map(move |speed| at as f64 * speed));
+        angles.map(f64::sin_cos).map(|(sin, cos)| [cos as f32, sin as f32]).collect()
+    }
+}
