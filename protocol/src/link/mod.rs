@@ -1,4 +1,20 @@
 //! The link between a member and the host: sealed, chunked, and able to outlive its socket.
+//!
+//! From the bottom up: `uplink` keeps a socket to the relay, `seal` makes a Noise session through
+//! it, and `stream` carries frames over one session after another. [`MemberEnd`] and [`HostEnd`]
+//! put the three together as state machines that are given the time; [`run`] drives either.
+
+mod driver;
+mod host;
+mod member;
+mod seal;
+mod stream;
+mod uplink;
+
+pub use driver::{Endpoint, Network, run};
+pub use host::{HostCommand, HostEnd, HostEvent, LinkId};
+pub use member::MemberEnd;
+pub use uplink::{SocketAction, SocketEvent};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,0 +1,6 @@
+mod invites;
+mod links;
+mod options;
+mod pair;
+mod requests;
+mod wire;
