@@ -70,7 +70,7 @@ pub const CATALOGUE: &[Entry] = &[
         title: "SmolLM2 360M",
         repo: "HuggingFaceTB/SmolLM2-360M-Instruct",
         file: "model.safetensors",
-        revision: None,
+        revision: Some("a10cc1512eabd3dde888204e902eca88bddb4951"),
         bytes: 723_674_912,
         context: SMOLLM2_CONTEXT,
         sampling: SMOLLM2,

@@ -1,4 +1,5 @@
-//! What Pooled's parts say to each other, and the sealed link that carries it. No I/O.
+//! What Pooled's parts say to each other, and the sealed link that carries it. It does no I/O,
+//! but for the browser's websocket, which page and Worker share.
 //!
 //! Everything is encoded with postcard, which goes by position: reordering a field or a variant
 //! changes the wire and needs a new [`VERSION`].

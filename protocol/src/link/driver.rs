@@ -4,7 +4,6 @@ use std::pin::pin;
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::{Fuse, FusedFuture, select};
-use futures::stream::FusedStream;
 use futures::{FutureExt, Sink, Stream, StreamExt, select_biased};
 
 use super::{SocketAction, SocketEvent};
@@ -20,7 +19,7 @@ const BATCH: usize = 64;
 /// What a platform provides.
 pub trait Network {
     /// Opens a websocket of binary messages.
-    async fn dial(&self, url: &str) -> Result<impl Stream<Item = Vec<u8>> + Sink<Vec<u8>>, String>;
+    async fn dial(&self, url: &str) -> Result<(impl Sink<Vec<u8>>, impl Stream<Item = Vec<u8>>), String>;
 
     fn now(&self) -> Millis;
 
@@ -67,9 +66,8 @@ pub async fn run<E: Endpoint>(
         while let Some(action) = end.poll_action() {
             match action {
                 SocketAction::Dial => {
-                    let (to_send, heard);
-                    (outgoing, to_send) = unbounded();
-                    (heard, incoming) = batched_channel();
+                    let ((sender, to_send), (heard, receiver)) = (unbounded(), unbounded());
+                    (outgoing, incoming) = (sender, receiver.ready_chunks(BATCH));
                     socket.set(converse(network, url, to_send, heard).fuse());
                 }
                 SocketAction::Send(bytes) => _ = outgoing.unbounded_send(bytes),
@@ -99,27 +97,19 @@ pub async fn run<E: Endpoint>(
     }
 }
 
-type Batches = futures::stream::ReadyChunks<UnboundedReceiver<SocketEvent>>;
-
-fn batched_channel() -> (UnboundedSender<SocketEvent>, Batches) {
-    let (sender, receiver) = unbounded();
-    (sender, receiver.ready_chunks(BATCH))
-}
-
 /// One socket's life. It reads and writes at once, so neither direction can block the other.
 async fn converse(
     network: &impl Network,
     url: &str,
-    to_send: impl FusedStream<Item = Vec<u8>>,
+    to_send: UnboundedReceiver<Vec<u8>>,
     heard: UnboundedSender<SocketEvent>,
 ) {
     let report = |event| _ = heard.unbounded_send(event);
-    let socket = match network.dial(url).await {
+    let (sink, messages) = match network.dial(url).await {
         Ok(socket) => socket,
         Err(cause) => return report(SocketEvent::Closed(cause)),
     };
     report(SocketEvent::Opened);
-    let (sink, messages) = socket.split();
     // A write that fails must not hide the refusal that may be waiting to be read.
     let writing = to_send.map(Ok).forward(sink).then(|_| std::future::pending::<()>());
     let reading = messages.for_each(async |bytes| report(SocketEvent::Message(bytes)));

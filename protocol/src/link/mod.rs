@@ -4,6 +4,8 @@
 //! it, and `stream` carries frames over one session after another. [`MemberEnd`] and [`HostEnd`]
 //! put the three together as state machines that are given the time; [`run`] drives either.
 
+#[cfg(target_arch = "wasm32")]
+mod browser;
 mod driver;
 mod host;
 mod member;
@@ -11,6 +13,8 @@ mod seal;
 mod stream;
 mod uplink;
 
+#[cfg(target_arch = "wasm32")]
+pub use browser::BrowserNetwork;
 pub use driver::{Endpoint, Network, run};
 pub use host::{HostCommand, HostEnd, HostEvent, LinkId};
 pub use member::MemberEnd;
