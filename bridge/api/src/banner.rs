@@ -1,0 +1,42 @@
+//! What the bridge says of itself, in the terminal and at `GET /`.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use crate::config::is_loopback;
+use crate::models::public_id;
+use crate::{Config, Status};
+
+/// `address` is the one that is bound. The text never holds the token.
+pub fn banner(status: &Status, config: &Config, address: SocketAddr) -> String {
+    let reach = if is_loopback(address) { "this machine only" } else { "open to other machines" };
+    let key = match config.token {
+        Some(_) => "the token, as `Authorization: Bearer` or `x-api-key`",
+        None => "none needed; any will do",
+    };
+    let rows = [
+        ("Room", config.room.clone()),
+        ("Model", model(status)),
+        ("OpenAI API", format!("http://{}/v1", from_this_machine(address))),
+        ("Bound to", format!("{address}, {reach}")),
+        ("API key", key.into()),
+    ];
+    let rows = rows.map(|(label, value)| format!("{label:<12}{value}\n")).concat();
+    rows + "The room's host can see every prompt and answer.\n"
+}
+
+fn model(status: &Status) -> String {
+    let model = match status.ready_model() {
+        Ok(model) => model,
+        Err(why) => return why.message,
+    };
+    let context = model.context.map(|tokens| format!(", context of {tokens} tokens"));
+    format!("{}{} ({})", public_id(model), context.unwrap_or_default(), model.device)
+}
+
+fn from_this_machine(bound: SocketAddr) -> SocketAddr {
+    match bound.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        _ => bound,
+    }
+}

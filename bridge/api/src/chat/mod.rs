@@ -1,0 +1,6 @@
+//! OpenAI's Chat Completions.
+
+mod read;
+mod write;
+
+pub use self::read::read;

@@ -1,0 +1,89 @@
+//! One request that the dispatcher holds, and what the room owes it.
+
+use std::time::Duration;
+
+use pooled_protocol::event::{Count, Event};
+use pooled_protocol::frame::{RequestId, ToHost};
+use pooled_protocol::problem::Problem;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::Instant;
+
+use super::{Outcome, prompt_limit};
+use crate::error::ApiError;
+
+/// Prefill reports its progress, so even a long prompt is never this silent.
+const SILENT_FOR: Duration = Duration::from_secs(5 * 60);
+/// In the host's queue, others' turns may take long and say nothing.
+const QUEUED_FOR: Duration = Duration::from_secs(30 * 60);
+
+pub struct Open {
+    pub id: RequestId,
+    /// Set while the room has the request, to count or to answer.
+    pub owed: Option<Owed>,
+    /// Its `Ask`, until that is sent.
+    unsent: Option<ToHost>,
+    replies: UnboundedSender<Outcome>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Owed {
+    pub deadline: Instant,
+    pub patience: Duration,
+}
+
+impl Open {
+    pub fn new(id: RequestId, ask: ToHost, replies: UnboundedSender<Outcome>) -> Self {
+        Self { id, owed: None, unsent: Some(ask), replies }
+    }
+
+    /// The frame to send while it waits.
+    pub fn count(&mut self) -> Option<ToHost> {
+        let Some(ToHost::Ask { request, .. }) = &self.unsent else { return None };
+        let count = ToHost::Count { id: self.id, request: request.clone() };
+        self.expect_within(SILENT_FOR);
+        Some(count)
+    }
+
+    /// The frame to send at its turn, once any count is back.
+    pub fn ask(&mut self) -> Option<ToHost> {
+        let ask = self.unsent.take_if(|_| self.owed.is_none())?;
+        self.expect_within(SILENT_FOR);
+        Some(ask)
+    }
+
+    /// An error ends the request.
+    pub fn hear(&mut self, event: Event, context: Option<u32>) -> Outcome {
+        match event {
+            _ if event.is_last() => self.owed = None,
+            Event::Accepted(_) | Event::Queued { .. } => self.expect_within(QUEUED_FOR),
+            _ => self.expect_within(SILENT_FOR),
+        }
+        match (&self.unsent, event) {
+            (_, Event::Failed(problem)) => Err(problem.into()),
+            (Some(ToHost::Ask { request, .. }), Event::Counted(count)) => {
+                check_fit(count, context, request.prompt_ceiling)?;
+                Ok(Event::Counted(count))
+            }
+            (Some(_), _) | (None, Event::Counted(_)) => Err(ApiError::broken_protocol()),
+            (None, event) => Ok(event),
+        }
+    }
+
+    pub fn tell(&self, outcome: Outcome) {
+        // A client that is gone has a `Withdraw` on its way.
+        let _ = self.replies.send(outcome);
+    }
+
+    fn expect_within(&mut self, patience: Duration) {
+        self.owed = Some(Owed { deadline: Instant::now() + patience, patience });
+    }
+}
+
+/// The host counts a prompt of any size, so for one that waits the judgement is ours.
+fn check_fit(count: Count, context: Option<u32>, ceiling: Option<u32>) -> Result<(), Problem> {
+    let room = context.map(|context| prompt_limit(context).saturating_sub(count.hidden));
+    match (count.prompt, room.into_iter().chain(ceiling).min()) {
+        (Some(tokens), Some(limit)) if tokens > limit => Err(Problem::context_full(tokens, limit)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,58 @@
+//! A message's content, a string or a list of parts, as the text that the model will see.
+
+use serde_json::Value;
+
+use super::Field;
+use super::history::append;
+use crate::error::ApiError;
+use crate::text::warn_once;
+
+pub fn content(field: &Field) -> Result<String, ApiError> {
+    join_parts(field, |part| match part.value {
+        Value::Object(_) => Err(part.get("type").expected("\"text\", an image or a file")),
+        _ => Err(part.expected("a string or a content part")),
+    })
+}
+
+/// Refuses no kind of part: a client replays its history, so one refusal would end the conversation.
+pub fn tool_output(field: &Field) -> Result<String, ApiError> {
+    join_parts(field, |part| match part.get("type").value {
+        Value::String(_) => Ok(note("content")),
+        _ => Ok(part.value.to_string()),
+    })
+}
+
+fn join_parts(
+    field: &Field,
+    unknown: impl Fn(&Field) -> Result<String, ApiError>,
+) -> Result<String, ApiError> {
+    let mut joined = String::new();
+    for part in field.one_or_many() {
+        let text = known_part(&part)?.map_or_else(|| unknown(&part), Ok)?;
+        append(&mut joined, "\n", text);
+    }
+    Ok(joined)
+}
+
+/// The vendors' names for parts do not clash, so every API takes them all.
+fn known_part(part: &Field) -> Result<Option<String>, ApiError> {
+    if let Some(text) = part.value.as_str() {
+        return Ok(Some(text.into()));
+    }
+    let text_in = |key| Ok::<_, ApiError>(part.get(key).required_text()?.to_owned());
+    Ok(match part.value["type"].as_str() {
+        Some("text" | "input_text" | "output_text") => Some(text_in("text")?),
+        None if part.value["text"].is_string() => Some(text_in("text")?),
+        Some("refusal") => Some(text_in("refusal")?),
+        Some("image_url" | "input_image" | "image") => Some(note("image")),
+        Some("file" | "input_file" | "document") => Some(note("file")),
+        _ => None,
+    })
+}
+
+/// Stands in for what the model cannot take. No URL is fetched.
+fn note(kind: &str) -> String {
+    let note = format!("[{kind} not shown: text-only model]");
+    warn_once(&format!("Part of a request is not text, and reaches the model as {note}."));
+    note
+}

@@ -1,0 +1,30 @@
+//! Small helpers for ids, times and text that reaches a terminal.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+/// Clients name some of the things that we warn of, so the memory of warnings needs an end.
+const MAX_WARNINGS: usize = 64;
+
+pub fn new_id(prefix: &str) -> String {
+    format!("{prefix}{}", hex::encode(pooled_protocol::random::<12>()))
+}
+
+pub fn unix_seconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+/// The start of someone else's text, without the characters that could steer a terminal.
+pub fn printable(text: &str, most: usize) -> String {
+    text.chars().filter(|c| !c.is_control()).take(most).collect()
+}
+
+/// Agents send their whole history with every turn, and would otherwise fill the log.
+pub fn warn_once(warning: &str) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut given = GIVEN.lock().unwrap();
+    if given.len() < MAX_WARNINGS && given.insert(warning.into()) {
+        tracing::warn!("{warning}");
+    }
+}
