@@ -92,7 +92,7 @@ pub fn parse_gb(text: &str) -> Result<f32, Problem> {
     gb.ok_or_else(|| bad_option("gb", text, "a number of gigabytes, such as 4 or 0.5"))
 }
 
-fn bad_option(key: &str, value: &str, expected: &str) -> Problem {
+pub fn bad_option(key: &str, value: &str, expected: &str) -> Problem {
     Problem::new(Code::BadOption, format!("`{key}` cannot be \"{value}\": use {expected}."))
 }
 
