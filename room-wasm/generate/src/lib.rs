@@ -1,1 +1,30 @@
+//! Turns a request into events. It knows no engine, runtime or browser.
+//!
+//! The two halves share only serializable values, so that they can live in different Workers:
+//!
+//! - The [`Prompter`] stays with the room's rules and answers while a generation runs. It renders
+//!   the model's chat template, tokenizes, and makes a [`Job`].
+//! - The [`Generator`] stays with the stages. It drives a [`Ring`] of them through a job and tells
+//!   a [`Listener`] what comes of it.
 
+mod answer;
+#[cfg(feature = "fixtures")]
+pub mod fixtures;
+mod generator;
+mod history;
+mod job;
+mod prefix;
+mod prompter;
+mod ring;
+mod sampler;
+mod shield;
+mod template;
+mod text_stream;
+mod tokenizer;
+mod vocabulary;
+
+pub use generator::{Generator, Listener};
+pub use job::Job;
+pub use prompter::Prompter;
+pub use ring::Ring;
+pub use vocabulary::Vocabulary;

@@ -1,0 +1,202 @@
+//! Drives the stages through a job.
+
+use std::time::Duration;
+
+use pooled_protocol::event::{Ending, Event, Usage};
+use pooled_protocol::pass::{Outcome, Picked, Stage, Want};
+use pooled_protocol::problem::{Code, Problem};
+use web_time::Instant;
+
+use crate::answer::Answer;
+use crate::job::Job;
+use crate::prefix::Prefixes;
+use crate::ring::Ring;
+use crate::sampler::Sampler;
+use crate::vocabulary::Vocabulary;
+
+/// Runs one job at a time, and keeps what the next may reuse.
+pub struct Generator<S: Stage> {
+    ring: Ring<S>,
+    prefixes: Prefixes,
+    vocabulary: Vocabulary,
+    context: u32,
+}
+
+/// Whoever waits for a job.
+pub trait Listener {
+    fn emit(&mut self, event: Event);
+
+    /// Awaited before every pass.
+    async fn is_cancelled(&mut self) -> bool;
+}
+
+impl<S: Stage> Generator<S> {
+    pub fn new(ring: Ring<S>, vocabulary: Vocabulary, context: u32) -> Self {
+        Self { ring, prefixes: Prefixes::default(), vocabulary, context }
+    }
+
+    /// Emits `Prefill` progress, each choice's pieces and `Finished`, and last `Done` or `Failed`.
+    pub async fn generate(&mut self, job: Job, listener: &mut impl Listener) {
+        let run = Run {
+            ring: &mut self.ring,
+            prefixes: &mut self.prefixes,
+            vocabulary: &self.vocabulary,
+            context: self.context,
+            job: &job,
+            listener: &mut *listener,
+            totals: Totals::default(),
+        };
+        let last = run.complete().await.map_or_else(Event::Failed, Event::Done);
+        listener.emit(last);
+    }
+}
+
+/// A job under way.
+struct Run<'a, S: Stage, L> {
+    ring: &'a mut Ring<S>,
+    prefixes: &'a mut Prefixes,
+    vocabulary: &'a Vocabulary,
+    context: u32,
+    job: &'a Job,
+    listener: &'a mut L,
+    totals: Totals,
+}
+
+/// Over all choices.
+#[derive(Default)]
+struct Totals {
+    generated: u32,
+    reasoning: u32,
+    /// Tokens picked after a choice's first, whose time belongs to the prefill.
+    decoded: u32,
+    decoding: Duration,
+}
+
+impl<S: Stage, L: Listener> Run<'_, S, L> {
+    async fn complete(mut self) -> Result<Usage, Problem> {
+        let job = self.job;
+        let cached = self.prefixes.resume(&job.owner, job.tokens());
+        self.report_prefill(cached);
+        self.answer(0, cached).await?;
+        for choice in 1..job.choices {
+            let cached = self.prefixes.resume(&job.owner, job.tokens());
+            self.answer(choice, cached).await?;
+        }
+        let Totals { generated, reasoning, decoded, decoding } = self.totals;
+        let speed = decoded as f32 / decoding.as_secs_f32();
+        Ok(Usage {
+            prompt: Some(job.prompt.visible()),
+            cached: Some(job.prompt.visible_of(cached)),
+            generated: Some(generated),
+            reasoning: Some(reasoning),
+            tokens_per_second: Some(speed).filter(|speed| speed.is_normal()),
+        })
+    }
+
+    async fn answer(&mut self, choice: u8, cached: usize) -> Result<(), Problem> {
+        let mut answer = Answer::new(self.job, self.vocabulary, self.context);
+        let mut sampler =
+            Sampler::new(&self.job.sampling, self.vocabulary, self.job.tokens(), choice);
+        let mut unread = self.job.tokens()[cached..].to_vec();
+        let mut progress = (choice == 0).then_some(cached);
+        let mut ending = answer.limit();
+        let mut last_picked: Option<Instant> = None;
+        let ending = loop {
+            if let Some(ending) = ending {
+                break ending;
+            }
+            ending = answer.forced().iter().find_map(|&token| {
+                sampler.observe(token);
+                unread.push(token);
+                answer.push(token, None)
+            });
+            if ending.is_none() {
+                let want = Want::Token(sampler.pick());
+                let Picked { token, logprobs } = self.pick(&unread, want, progress.take()).await?;
+                self.totals.time_pick(&mut last_picked);
+                sampler.observe(token);
+                unread = vec![token];
+                ending = answer.push(token, logprobs);
+            }
+            answer.pieces().for_each(|piece| self.listener.emit(Event::Piece { choice, piece }));
+        };
+        if progress.is_some() {
+            // The answer ended before its first pick, and the prompt is still to be cached.
+            self.read(&self.job.tokens()[cached..], Want::Nothing, progress).await?;
+        }
+        self.finish(choice, &answer, ending);
+        Ok(())
+    }
+
+    fn finish(&mut self, choice: u8, answer: &Answer, ending: Ending) {
+        self.totals.generated += answer.generated;
+        self.totals.reasoning += answer.reasoning;
+        self.listener.emit(Event::Finished { choice, ending });
+    }
+
+    async fn pick(
+        &mut self,
+        tokens: &[u32],
+        want: Want,
+        progress: Option<usize>,
+    ) -> Result<Picked, Problem> {
+        match self.read(tokens, want, progress).await? {
+            Outcome::Token(picked) if picked.token < self.vocabulary.size() => Ok(picked),
+            _ => {
+                let message = "The model gave no token of its vocabulary: start it again.";
+                Err(Problem::new(Code::Internal, message))
+            }
+        }
+    }
+
+    /// Runs `tokens` in as few passes as the stages allow, and asks `want` of the last. `progress`
+    /// is the position of the first token, where the listener is to hear how far they are read.
+    async fn read(
+        &mut self,
+        tokens: &[u32],
+        want: Want,
+        mut progress: Option<usize>,
+    ) -> Result<Outcome, Problem> {
+        let chunks = tokens.chunks(self.ring.max_rows() as usize);
+        let wants =
+            std::iter::repeat_n(Want::Nothing, chunks.len().saturating_sub(1)).chain([want]);
+        let mut outcome = Outcome::Cached;
+        for (chunk, want) in chunks.zip(wants) {
+            outcome = self.pass(chunk, want).await?;
+            if let Some(done) = &mut progress {
+                *done += chunk.len();
+                self.report_prefill(*done);
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn pass(&mut self, tokens: &[u32], want: Want) -> Result<Outcome, Problem> {
+        if self.listener.is_cancelled().await {
+            return Err(Problem::new(
+                Code::Stopped,
+                "The answer was stopped: ask again for a new one.",
+            ));
+        }
+        let (pass, unconfirmed) = self.prefixes.begin(tokens, want);
+        let outcome = self.ring.run(pass).await?;
+        self.prefixes.confirm(unconfirmed);
+        Ok(outcome)
+    }
+
+    fn report_prefill(&mut self, done: usize) {
+        let total = self.job.prompt.visible();
+        let done = self.job.prompt.visible_of(done).min(total);
+        self.listener.emit(Event::Prefill { done, total });
+    }
+}
+
+impl Totals {
+    fn time_pick(&mut self, last: &mut Option<Instant>) {
+        let now = Instant::now();
+        if let Some(last) = last.replace(now) {
+            self.decoded += 1;
+            self.decoding += now - last;
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! From a request to its tokens.
+
+use pooled_protocol::event::Count;
+use pooled_protocol::invite::PublicKey;
+use pooled_protocol::limits::{MAX_ANSWER_TOKENS, MIN_ANSWER_TOKENS};
+use pooled_protocol::model::{SamplingDefaults, TextAssets};
+use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::request::{Format, Reasoning, Request, ToolChoice};
+
+use crate::history::History;
+use crate::job::{Job, Owner, Prompt};
+use crate::sampler::Settings;
+use crate::template::Template;
+use crate::tokenizer::{Rules, Tokenizer};
+use crate::vocabulary::Vocabulary;
+
+/// Counts requests and prepares them for the [`Generator`](crate::Generator).
+pub struct Prompter {
+    tokenizer: Tokenizer,
+    template: Template,
+    defaults: SamplingDefaults,
+    context: u32,
+}
+
+impl Prompter {
+    pub fn new(
+        assets: &TextAssets,
+        defaults: SamplingDefaults,
+        context: u32,
+    ) -> Result<Self, Problem> {
+        let (rules, template) = rules_and_template(assets)?;
+        Ok(Self { tokenizer: Tokenizer::new(assets, rules)?, template, defaults, context })
+    }
+
+    /// Refuses an unsupported tokenizer or template as [`Self::new`] does, but builds no tables.
+    pub fn check_assets(assets: &TextAssets) -> Result<(), Problem> {
+        rules_and_template(assets).map(drop)
+    }
+
+    pub fn vocabulary(&self) -> Vocabulary {
+        self.tokenizer.vocabulary().clone()
+    }
+
+    /// The size that [`Self::prepare`] would report, even above the context.
+    pub fn count(&self, request: &Request) -> Result<Count, Problem> {
+        self.check(request)?;
+        Ok(self.prompt(request)?.count())
+    }
+
+    pub fn prepare(&self, request: &Request, asker: PublicKey) -> Result<Job, Problem> {
+        self.check(request)?;
+        let prompt = self.prompt(request)?;
+        self.check_fit(&prompt, request.prompt_ceiling)?;
+        let reasoning = self.reasoning(request);
+        let preset = if reasoning.is_some() { self.defaults.thinking } else { self.defaults.plain };
+        Ok(Job {
+            prompt,
+            owner: Owner { asker, scope: request.cache_scope.clone() },
+            sampling: Settings::resolve(request, preset),
+            max_tokens: request.max_tokens.min(MAX_ANSWER_TOKENS),
+            reasoning_budget: reasoning.and_then(|reasoning| reasoning.budget),
+            stops: request.stops.clone(),
+            choices: request.choices,
+        })
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Problem> {
+        request.check()?;
+        let refuse = |message: &str| Err(Problem::new(Code::BadRequest, message));
+        if !request.tools.is_empty() || matches!(request.tool_choice, ToolChoice::Required(_)) {
+            return refuse("Tools are not supported yet: send the request without `tools`.");
+        }
+        if request.format != Format::Text {
+            return refuse("JSON output formats are not supported yet: ask for plain text.");
+        }
+        let size = self.tokenizer.vocabulary().size();
+        match request.sampling.logit_bias.iter().find(|&&(token, _)| token >= size) {
+            Some((token, _)) => refuse(&format!(
+                "`logit_bias` names token {token}: use this model's ids, which are below {size}."
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_fit(&self, prompt: &Prompt, ceiling: Option<u32>) -> Result<(), Problem> {
+        let room = self.context.saturating_sub(MIN_ANSWER_TOKENS + prompt.hidden);
+        let limit = ceiling.map_or(room, |ceiling| ceiling.min(room));
+        if prompt.visible() > limit {
+            return Err(Problem::context_full(prompt.visible(), limit));
+        }
+        Ok(())
+    }
+
+    /// The reasoning that takes place: none in a model without it, or in a continued answer.
+    fn reasoning(&self, request: &Request) -> Option<Reasoning> {
+        let able = self.template.reasons() && self.tokenizer.vocabulary().think.is_some();
+        request.reasoning.filter(|_| able && !History::is_continued(request))
+    }
+
+    fn prompt(&self, request: &Request) -> Result<Prompt, Problem> {
+        let reasoning = self.reasoning(request);
+        let mut history = History::new(request, self.tokenizer.shield())?;
+        let open = self.tokenize(&history, reasoning)?;
+        let Some(prefix) = &request.hidden_prefix else { return Ok(open) };
+        // A prefix can bring a system turn with it, so only the difference tells what it costs.
+        history.prepend_system(prefix, self.tokenizer.shield());
+        let whole = self.tokenize(&history, reasoning)?;
+        Ok(Prompt { hidden: whole.tokens.len().saturating_sub(open.tokens.len()) as u32, ..whole })
+    }
+
+    fn tokenize(&self, history: &History, reasoning: Option<Reasoning>) -> Result<Prompt, Problem> {
+        let rendered = self.template.render(history, reasoning)?;
+        let tokens = self.tokenizer.encode(&rendered.text)?;
+        if tokens.is_empty() {
+            return Err(Problem::new(Code::BadRequest, "The prompt is empty: send some text."));
+        }
+        Ok(Prompt { tokens, hidden: 0, opens_reasoning: rendered.opens_reasoning })
+    }
+}
+
+fn rules_and_template(assets: &TextAssets) -> Result<(Rules, Template), Problem> {
+    let rules = Rules::read(&assets.tokenizer)?;
+    let source = assets.chat_template.as_deref().or(rules.chat_template.as_deref());
+    let template = Template::new(source, rules.bos.as_deref(), rules.eos.as_deref())?;
+    Ok((rules, template))
+}
