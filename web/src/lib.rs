@@ -1,1 +1,17 @@
+//! The page. It draws the room's state and sends intents, and holds none of the room's rules.
+//!
+//! The public modules are plain data and text, and are tested natively. `ui` draws them, and
+//! `browser` is all that they need of the platform.
 
+pub mod chat;
+pub mod draft;
+pub mod markdown;
+pub mod pace;
+pub mod query;
+pub mod session;
+pub mod wording;
+
+#[cfg(target_arch = "wasm32")]
+mod browser;
+#[cfg(target_arch = "wasm32")]
+mod ui;

@@ -1,0 +1,91 @@
+//! The URL's options. The forms edit the same keys, so both are read by the same rules.
+
+use pooled_protocol::options::{ModelName, ModelOptions, bad_option};
+use pooled_protocol::problem::Problem;
+use pooled_protocol::tab::BenchSizes;
+
+/// Keys and values as typed. A blank value counts as absent.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Query(Vec<(String, String)>);
+
+/// What a [`Query`] means.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choices {
+    pub options: ModelOptions,
+    pub sizes: BenchSizes,
+    pub name: Option<String>,
+    pub open_door: bool,
+    /// Whether `/bench` starts at once.
+    pub run: bool,
+}
+
+impl Query {
+    /// Leaves out each bad value, with a notice for it. Of a repeated key the last counts.
+    pub fn from_url(pairs: impl IntoIterator<Item = (String, String)>) -> (Self, Vec<String>) {
+        let (mut query, mut notices) = (Self::default(), Vec::new());
+        for (key, value) in pairs {
+            match Choices::default().set(&key, &value) {
+                Ok(()) => query.set(&key, value),
+                Err(problem) => notices.push(format!("{problem} The option is ignored.")),
+            }
+        }
+        (query, notices)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.pairs().find_map(|(known, value)| (known == key).then_some(value))
+    }
+
+    pub fn set(&mut self, key: &str, value: String) {
+        self.0.retain(|(known, _)| known != key);
+        self.0.push((key.into(), value));
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        pairs.filter(|(_, value)| !value.trim().is_empty())
+    }
+
+    pub fn choices(&self) -> Result<Choices, Problem> {
+        let mut choices = Choices::default();
+        self.pairs().try_for_each(|(key, value)| choices.set(key, value))?;
+        Ok(choices)
+    }
+}
+
+impl Choices {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), Problem> {
+        let value = value.trim();
+        match key {
+            _ if value.is_empty() => {}
+            "name" => self.name = Some(value.into()),
+            "open_door" => self.open_door = switch(key, value)?,
+            "run" => self.run = switch(key, value)?,
+            "prompt" => self.sizes.prompt = tokens(key, value, 1)?,
+            "decode" => self.sizes.decode = tokens(key, value, 1)?,
+            "depth" => self.sizes.depth = tokens(key, value, 0)?,
+            _ => self.options.set(key, value)?,
+        }
+        Ok(())
+    }
+}
+
+impl Default for Choices {
+    fn default() -> Self {
+        let options = ModelOptions::new(ModelName::default());
+        Self { options, sizes: BenchSizes::default(), name: None, open_door: false, run: false }
+    }
+}
+
+fn switch(key: &str, value: &str) -> Result<bool, Problem> {
+    match value.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err(bad_option(key, value, "1 or 0")),
+    }
+}
+
+fn tokens(key: &str, value: &str, least: u32) -> Result<u32, Problem> {
+    let tokens = value.parse().ok().filter(|&tokens| tokens >= least);
+    tokens.ok_or_else(|| bad_option(key, value, &format!("a number of tokens, {least} or more")))
+}

@@ -1,0 +1,92 @@
+//! Where this page stands with its room, apart from the chat.
+
+use pooled_protocol::frame::ToMember;
+use pooled_protocol::link::LinkEvent;
+use pooled_protocol::problem::Problem;
+use pooled_protocol::view::{MemberId, Role, RoomView, TurnView};
+
+#[derive(Default)]
+pub struct Session {
+    pub standing: Standing,
+    pub trouble: Option<Trouble>,
+    /// `None` until the room has described itself.
+    pub room: Option<RoomView>,
+    /// Why the room refused the last intent, until dismissed.
+    pub refusal: Option<Problem>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Standing {
+    #[default]
+    Outside,
+    Lobby {
+        digits: u32,
+    },
+    Admitted {
+        you: MemberId,
+        role: Role,
+    },
+    /// Admitted once. The chat stays on screen to be read.
+    CutOff,
+}
+
+/// What is wrong with the link.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Trouble {
+    pub problem: Problem,
+    pub retrying: bool,
+}
+
+impl Session {
+    pub fn hear(&mut self, event: LinkEvent) {
+        match event {
+            LinkEvent::Opened | LinkEvent::Resumed => self.trouble = None,
+            LinkEvent::Interrupted(problem) => {
+                self.trouble = Some(Trouble { problem, retrying: true });
+            }
+            LinkEvent::Lost(problem) => self.lose(Trouble { problem, retrying: true }),
+            LinkEvent::Ended(problem) | LinkEvent::Frame(ToMember::Dismissed(problem)) => {
+                self.lose(Trouble { problem, retrying: false });
+            }
+            LinkEvent::Frame(ToMember::Lobby { digits }) => {
+                self.standing = Standing::Lobby { digits };
+            }
+            LinkEvent::Frame(ToMember::Admitted { you, role }) => {
+                self.standing = Standing::Admitted { you, role };
+            }
+            LinkEvent::Frame(ToMember::Room(room)) => self.room = Some(*room),
+            LinkEvent::Frame(ToMember::Refused(problem)) => self.refusal = Some(problem),
+            LinkEvent::Frame(ToMember::Chat(_) | ToMember::Reply { .. }) => {}
+        }
+    }
+
+    pub fn you(&self) -> Option<MemberId> {
+        match self.standing {
+            Standing::Admitted { you, .. } => Some(you),
+            _ => None,
+        }
+    }
+
+    pub fn is_host(&self) -> bool {
+        matches!(self.standing, Standing::Admitted { role: Role::Host, .. })
+    }
+
+    /// Whether to offer a Stop button. The room judges the frame all the same.
+    pub fn may_stop(&self, turn: &TurnView) -> bool {
+        self.is_host() || self.you() == Some(turn.asker)
+    }
+
+    pub fn name_of(&self, id: MemberId) -> Option<&str> {
+        let member = self.room.as_ref()?.members.iter().find(|member| member.id == id)?;
+        Some(&member.name)
+    }
+
+    fn lose(&mut self, trouble: Trouble) {
+        self.trouble = Some(trouble);
+        self.room = None;
+        self.standing = match self.standing {
+            Standing::Outside | Standing::Lobby { .. } => Standing::Outside,
+            Standing::Admitted { .. } | Standing::CutOff => Standing::CutOff,
+        };
+    }
+}

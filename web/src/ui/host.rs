@@ -1,0 +1,66 @@
+//! `/room`: the host, whose room runs in this tab's Worker or in the `pooled` binary.
+
+use leptos::prelude::*;
+use pooled_protocol::frame::ToHost;
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::options::ModelOptions;
+use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::tab::{Site, SiteMode, ToWorker};
+use pooled_protocol::view::ModelState;
+
+use super::parts::{gate, problem};
+use super::room::{self, Hosting, Room};
+use crate::browser::{address, awake, link, stored};
+use crate::query::Choices;
+
+pub fn page(site: Site) -> AnyView {
+    let Some(secret) = secret(&site) else {
+        let message = "This server belongs to `pooled up`: to host, open the whole link that it \
+                       printed, with the part after `#`. To join, ask the host for an invite.";
+        let forbidden = Problem::new(Code::Forbidden, message);
+        return gate("This page needs the host's link", problem(&forbidden, None));
+    };
+    let (query, notices) = address::query();
+    let choices = query.choices().expect("a URL's bad values are left out");
+    let origin = location().origin().unwrap_or_default();
+    let invite = secret.invite(site.invite_origin.as_ref().unwrap_or(&origin));
+    // On a public site anyone can make such a link, and none may start a download unasked.
+    let starts = site.mode == SiteMode::TabHosts && query.get("model").is_some();
+    let options = choices.options.clone();
+    let room = connect(site, secret, &origin, choices);
+    if starts {
+        start_once_open(room, options);
+    }
+    room::screen(room, Some(Hosting::new(invite, query, notices)))
+}
+
+/// Taken out of the address bar, where it would be mistaken for the invite.
+pub fn secret(site: &Site) -> Option<HostSecret> {
+    let given = address::take_fragment("host").and_then(|text| HostSecret::from_text(&text));
+    let made = || (site.mode == SiteMode::Public).then(HostSecret::generate);
+    given.or_else(stored::host_secret).or_else(made).inspect(stored::keep_host_secret)
+}
+
+fn connect(site: Site, secret: HostSecret, origin: &str, choices: Choices) -> Room {
+    let name = choices.name.unwrap_or_else(|| "Host".into());
+    if site.mode == SiteMode::BinaryHosts {
+        let (invite, key) = (secret.invite(origin), secret.owner_key());
+        return Room::connect(|hear| link::through_relay(invite, key, name, hear));
+    }
+    awake::stay_awake(&format!("pooled room {}", secret.claim_token().room()));
+    let opening = ToWorker::Host { site, secret, name, open_door: choices.open_door };
+    Room::connect(|hear| link::to_worker(opening, hear))
+}
+
+fn start_once_open(room: Room, options: ModelOptions) {
+    Effect::new(move |decided: Option<bool>| {
+        if decided == Some(true) {
+            return true;
+        }
+        let model = room.model.get();
+        if model == Some(ModelState::Absent) {
+            room.send(ToHost::StartModel(options.clone()));
+        }
+        model.is_some()
+    });
+}

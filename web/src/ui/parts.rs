@@ -1,0 +1,127 @@
+//! Small parts that several screens use.
+
+use std::time::Duration;
+
+use leptos::html::ElementType;
+use leptos::prelude::*;
+use pooled_protocol::link::{BrowserNetwork, Network};
+use pooled_protocol::problem::Problem;
+use pooled_protocol::view::Progress;
+use wasm_bindgen::JsCast;
+
+use crate::pace::Pace;
+use crate::{browser, wording};
+
+/// How long a button says that it has copied.
+const COPIED: Duration = Duration::from_secs(2);
+
+pub type Dismiss = Box<dyn Fn() + Send>;
+
+/// A screen outside a room.
+pub fn sheet(class: &'static str, content: AnyView) -> AnyView {
+    let screen = view! {
+        <div class="sheet">
+            <header><a class="brand" href="/">{brand()}</a></header>
+            <main class=class>{content}</main>
+        </div>
+    };
+    screen.into_any()
+}
+
+/// A screen with one thing to say or ask.
+pub fn gate(title: &'static str, content: AnyView) -> AnyView {
+    sheet("gate card", view! { <h1>{title}</h1> {content} }.into_any())
+}
+
+pub fn brand() -> AnyView {
+    view! { <img src="/assets/favicon.svg" alt="" width="24" height="24" /> <span>"Pooled"</span> }
+        .into_any()
+}
+
+pub fn problem(problem: &Problem, dismiss: Option<Dismiss>) -> AnyView {
+    let code = problem.code.name();
+    let alert = view! {
+        <div class="problem" role="alert" data-code=code>
+            <p>{prose(&problem.message)} " " <span class="code">{code}</span></p>
+            {dismiss.map(dismiss_button)}
+        </div>
+    };
+    alert.into_any()
+}
+
+pub fn notice(text: &str, dismiss: Option<Dismiss>) -> AnyView {
+    view! { <div class="notice"><p>{prose(text)}</p> {dismiss.map(dismiss_button)}</div> }
+        .into_any()
+}
+
+/// Each stays until dismissed.
+pub fn notices(texts: RwSignal<Vec<String>>) -> AnyView {
+    let one = move |(index, text): (usize, &String)| {
+        notice(text, Some(Box::new(move || texts.update(|texts| _ = texts.remove(index)))))
+    };
+    (move || texts.read().iter().enumerate().map(one).collect_view()).into_any()
+}
+
+fn dismiss_button(dismiss: Dismiss) -> AnyView {
+    let click = move |_| dismiss();
+    view! { <button type="button" class="dismiss" aria-label="Dismiss" on:click=click>"×"</button> }
+        .into_any()
+}
+
+/// A message, in which backticks mark what can be typed.
+pub fn prose(text: &str) -> AnyView {
+    let span = |(index, text): (usize, &str)| match index % 2 {
+        0 => text.to_owned().into_any(),
+        _ => view! { <code>{text.to_owned()}</code> }.into_any(),
+    };
+    text.split('`').enumerate().map(span).collect_view().into_any()
+}
+
+/// A bar with the bytes, the rate and the time left.
+pub fn meter(progress: Memo<Option<Progress>>) -> AnyView {
+    let mut pace = Pace::default();
+    let figures = move || {
+        let progress = progress.get()?;
+        Some(wording::progress(progress, pace.measure(BrowserNetwork.now(), progress)))
+    };
+    let share = move || {
+        let Progress { done, total, .. } = progress.get()?;
+        (total > 0).then(|| done as f64 / total as f64)
+    };
+    view! { <progress aria-label="Progress" value=share /> <p class="figures">{figures}</p> }
+        .into_any()
+}
+
+/// Where the browser allows no copying, `select` lets the person do it.
+pub fn copy_button(text: String, select: impl Fn() + Copy + Send + 'static) -> AnyView {
+    let label = RwSignal::new("Copy");
+    let click = move |_| {
+        let text = text.clone();
+        leptos::task::spawn_local(async move {
+            if browser::copy(&text).await {
+                label.try_set("Copied");
+            } else {
+                select();
+                label.try_set("Selected");
+            }
+            set_timeout(move || _ = label.try_set("Copy"), COPIED);
+        });
+    };
+    view! { <button type="button" class="copy" aria-live="polite" on:click=click>{label}</button> }
+        .into_any()
+}
+
+/// For an element that takes the focus when it appears.
+pub fn focused<E>() -> NodeRef<E>
+where
+    E: ElementType + 'static,
+    E::Output: JsCast + Clone + 'static,
+{
+    let node = NodeRef::<E>::new();
+    Effect::new(move || {
+        if let Some(element) = node.get() {
+            _ = element.unchecked_ref::<web_sys::HtmlElement>().focus();
+        }
+    });
+    node
+}

@@ -1,0 +1,111 @@
+//! The room's screen, which host and guests share, and the door before it.
+
+mod composer;
+mod lobby;
+mod panel;
+mod queue;
+mod stage;
+mod state;
+mod transcript;
+
+use leptos::prelude::*;
+use pooled_protocol::frame::ToHost;
+pub use state::{Hosting, Room};
+
+use super::parts::{brand, gate, notices, problem};
+use crate::session::{Standing, Trouble};
+use crate::wording;
+
+/// Only `/room` has `hosting`.
+pub fn screen(room: Room, hosting: Option<Hosting>) -> AnyView {
+    let door = room.select(|session| match session.standing {
+        Standing::Admitted { .. } | Standing::CutOff => None,
+        waiting => Some(waiting),
+    });
+    let screen = move || match door.get() {
+        None => inside(room, hosting),
+        Some(Standing::Lobby { digits }) => lobby::waiting(room, digits),
+        Some(_) => outside(room, hosting.is_some()),
+    };
+    screen.into_any()
+}
+
+fn outside(room: Room, is_host: bool) -> AnyView {
+    let retrying = room.select(|session| Some(session.trouble.as_ref()?.retrying));
+    let screen = move || match (retrying.get(), is_host) {
+        (None, true) => gate("Opening the room", busy("Reaching the relay")),
+        (None, false) => gate("Joining the room", busy("Reaching the host")),
+        (Some(true), _) => gate("The room is not open yet", trouble(room)),
+        (Some(false), true) => gate("The room cannot open", trouble(room)),
+        (Some(false), false) => gate("You cannot join this room", trouble(room)),
+    };
+    screen.into_any()
+}
+
+fn inside(room: Room, hosting: Option<Hosting>) -> AnyView {
+    // On a narrow screen the panel takes the conversation's place while it is open.
+    let panel_open = RwSignal::new(false);
+    let refusal = room.select(|session| session.refusal.clone());
+    let dismiss = move || room.session.write().refusal = None;
+    let screen = view! {
+        <div class="room" class:panel-open=panel_open>
+            {header(room, panel_open)}
+            <main>
+                <div class="alerts">
+                    {trouble(room)}
+                    {move || refusal.get().map(|why| problem(&why, Some(Box::new(dismiss))))}
+                    {hosting.map(|hosting| notices(hosting.notices))}
+                    {lobby::newcomers(room)}
+                </div>
+                {transcript::view(room, stage::view(room, hosting))}
+                <div class="desk">{queue::view(room)} {composer::view(room)}</div>
+            </main>
+            {panel::view(room, hosting, panel_open)}
+        </div>
+    };
+    screen.into_any()
+}
+
+fn header(room: Room, panel_open: RwSignal<bool>) -> AnyView {
+    let state = Memo::new(move |_| match &*room.model.read() {
+        Some(model) => wording::model_state(model),
+        None => ("absent", "Not connected".into()),
+    });
+    let is_host = room.select(|session| session.is_host());
+    let new_chat = move || {
+        let empty = move || room.exchanges().is_empty();
+        let click = move |_| room.send(ToHost::NewChat);
+        view! { <button id="new-chat" disabled=empty on:click=click>"New chat"</button> }
+    };
+    let header = view! {
+        <header>
+            <h1 class="brand">{brand()}</h1>
+            <p id="model-state" role="status" data-state=move || state.read().0>
+                {move || state.get().1}
+            </p>
+            {move || is_host.get().then(new_chat)}
+            <button
+                id="panel-toggle"
+                aria-controls="panel"
+                aria-expanded=move || panel_open.get().to_string()
+                on:click=move |_| panel_open.update(|open| *open = !*open)
+            >
+                "Room"
+            </button>
+        </header>
+    };
+    header.into_any()
+}
+
+/// What is wrong with the link, for as long as it is.
+fn trouble(room: Room) -> AnyView {
+    let trouble = room.select(|session| session.trouble.clone());
+    let show = |Trouble { problem: cause, retrying }| {
+        (problem(&cause, None), retrying.then(|| busy("Trying again")))
+    };
+    (move || trouble.get().map(show)).into_any()
+}
+
+fn busy(doing: &'static str) -> AnyView {
+    view! { <p class="busy" role="status">{doing}</p> }.into_any()
+}

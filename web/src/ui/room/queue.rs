@@ -1,0 +1,74 @@
+//! The running turn, and those that wait.
+
+use leptos::prelude::*;
+use pooled_protocol::frame::ToHost;
+use pooled_protocol::view::{TurnId, TurnState, TurnView};
+
+use super::Room;
+use crate::wording;
+
+pub fn view(room: Room) -> AnyView {
+    let turns = room.view(|room| room.turns.clone());
+    // Rows are keyed, so that progress never replaces a button under the pointer.
+    let queue = view! {
+        <ol class="queue" aria-label="Queue">
+            <For each=move || turns.get() key=|turn| turn.id let:turn>
+                {row(room, turns, turn)}
+            </For>
+        </ol>
+    };
+    queue.into_any()
+}
+
+fn row(room: Room, turns: Memo<Vec<TurnView>>, turn: TurnView) -> AnyView {
+    let id = turn.id;
+    let (name, may_stop) = room.session.with_untracked(|session| {
+        (session.name_of(turn.asker).unwrap_or("Someone").to_owned(), session.may_stop(&turn))
+    });
+    let now = Memo::new(move |_| {
+        let turns = turns.read();
+        let mut states = turns.iter().zip(wording::turn_states(&turns));
+        states.find_map(|(turn, words)| (turn.id == id).then_some((turn.state, words)))
+    });
+    let state = move || Some(now.read().as_ref()?.0);
+    let waiting = move || state() == Some(TurnState::Waiting);
+    let stop = may_stop.then(|| stop_button(room, id, &name, waiting));
+    let row = view! {
+        <li class="turn" class:waiting=waiting>
+            <span class="place">{move || now.get().map(|(_, words)| words)}</span>
+            <span class="what">
+                <b>{name}</b>
+                {turn.client.map(|client| view! { <span class="tag">"API · " {client}</span> })}
+                <span dir="auto">{turn.excerpt}</span>
+            </span>
+            {move || state().and_then(prefill)}
+            {stop}
+        </li>
+    };
+    row.into_any()
+}
+
+fn stop_button(
+    room: Room,
+    turn: TurnId,
+    asker: &str,
+    waiting: impl Fn() -> bool + Send + 'static,
+) -> AnyView {
+    let button = view! {
+        <button class="stop small" on:click=move |_| room.send(ToHost::Stop { turn })>
+            {move || if waiting() { "Cancel" } else { "Stop" }}
+            <span class="unseen">{format!(" the turn of {asker}")}</span>
+        </button>
+    };
+    button.into_any()
+}
+
+fn prefill(state: TurnState) -> Option<AnyView> {
+    let TurnState::Reading { done, total } = state else { return None };
+    let figures = format!("{} of {}", wording::grouped(done), wording::count(total, "token"));
+    let progress = view! {
+        <span class="figures">{figures}</span>
+        <progress aria-label="Prompt read" max=total.max(1) value=done />
+    };
+    Some(progress.into_any())
+}

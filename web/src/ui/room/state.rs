@@ -1,0 +1,139 @@
+//! The room's state as signals. Each part of the screen watches only the slice that it draws.
+
+use std::ops::Range;
+
+use leptos::prelude::*;
+use pooled_protocol::frame::{ToHost, ToMember};
+use pooled_protocol::invite::Invite;
+use pooled_protocol::link::LinkEvent;
+use pooled_protocol::view::{ChatUpdate, Exchange, ModelState, RoomView};
+
+use crate::browser::link::Frames;
+use crate::chat::{Change, Chat};
+use crate::draft::Draft;
+use crate::query::Query;
+use crate::session::Session;
+use crate::ui::form::Form;
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub session: RwSignal<Session>,
+    pub draft: RwSignal<Draft>,
+    /// `None` while the room has not said.
+    pub model: Memo<Option<ModelState>>,
+    /// Whether the transcript keeps its end in view.
+    pub following: StoredValue<bool>,
+    chat: StoredValue<Chat>,
+    reshaped: Trigger,
+    grown: Trigger,
+    frame_requested: StoredValue<bool>,
+    frames: StoredValue<Option<Frames>>,
+}
+
+/// What only the host's page has.
+#[derive(Clone, Copy)]
+pub struct Hosting {
+    pub invite: StoredValue<Invite>,
+    pub form: Form,
+    /// Whether the picker is open although a model is ready or on its way.
+    pub changing: RwSignal<bool>,
+    pub notices: RwSignal<Vec<String>>,
+}
+
+impl Room {
+    /// `link` is given the room's ear, and returns where to send frames.
+    pub fn connect(link: impl FnOnce(Box<dyn FnMut(LinkEvent)>) -> Frames) -> Self {
+        let session = RwSignal::new(Session::default());
+        let room = Self {
+            session,
+            draft: RwSignal::default(),
+            model: Memo::new(move |_| Some(session.read().room.as_ref()?.model.clone())),
+            following: StoredValue::new(true),
+            chat: StoredValue::default(),
+            reshaped: Trigger::new(),
+            grown: Trigger::new(),
+            frame_requested: StoredValue::new(false),
+            frames: StoredValue::new(None),
+        };
+        room.frames.set_value(Some(link(Box::new(move |event| room.hear(event)))));
+        room
+    }
+
+    pub fn send(self, frame: ToHost) {
+        if let Some(frames) = &*self.frames.read_value() {
+            // A link that has ended has said so already.
+            _ = frames.unbounded_send(frame);
+        }
+    }
+
+    pub fn select<T: PartialEq + Send + Sync + 'static>(self, slice: fn(&Session) -> T) -> Memo<T> {
+        Memo::new(move |_| slice(&self.session.read()))
+    }
+
+    /// A slice of the room's view, which is empty while there is none.
+    pub fn view<T>(self, slice: fn(&RoomView) -> T) -> Memo<T>
+    where
+        T: Default + PartialEq + Send + Sync + 'static,
+    {
+        Memo::new(move |_| self.session.read().room.as_ref().map(slice).unwrap_or_default())
+    }
+
+    pub fn exchanges(self) -> Range<usize> {
+        self.reshaped.track();
+        self.chat.read_value().numbers()
+    }
+
+    /// Reads an exchange, and whether it streams. One that is over never wakes its reader again.
+    pub fn exchange<T: Default>(self, number: usize, read: impl Fn(&Exchange, bool) -> T) -> T {
+        let chat = self.chat.read_value();
+        let streaming = chat.is_streaming(number);
+        if streaming {
+            self.reshaped.track();
+            self.grown.track();
+        }
+        chat.get(number).map(|exchange| read(exchange, streaming)).unwrap_or_default()
+    }
+
+    fn hear(self, event: LinkEvent) {
+        match event {
+            LinkEvent::Frame(ToMember::Chat(update)) => self.hear_chat(update),
+            LinkEvent::Frame(ToMember::Reply { id, event }) => {
+                self.draft.write().hear_reply(id, event);
+            }
+            LinkEvent::Lost(_) | LinkEvent::Ended(_) => {
+                self.draft.write().recall();
+                self.chat.write_value().interrupt();
+                self.reshaped.notify();
+                self.session.write().hear(event);
+            }
+            event => self.session.write().hear(event),
+        }
+    }
+
+    /// Text is drawn at most once a frame. A hidden tab has no frames, so all else is drawn at once.
+    fn hear_chat(self, update: ChatUpdate) {
+        let change = self.chat.write_value().apply(update);
+        match change {
+            Change::Shape => self.reshaped.notify(),
+            Change::Text if self.frame_requested.get_value() => {}
+            Change::Text => {
+                self.frame_requested.set_value(true);
+                request_animation_frame(move || {
+                    self.frame_requested.set_value(false);
+                    self.grown.notify();
+                });
+            }
+        }
+    }
+}
+
+impl Hosting {
+    pub fn new(invite: Invite, query: Query, notices: Vec<String>) -> Self {
+        Self {
+            invite: StoredValue::new(invite),
+            form: Form::new(query),
+            changing: RwSignal::new(false),
+            notices: RwSignal::new(notices),
+        }
+    }
+}

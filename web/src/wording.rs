@@ -1,0 +1,157 @@
+//! Numbers and states in words.
+
+use pooled_protocol::event::{Ending, Usage};
+use pooled_protocol::tab::BenchReport;
+use pooled_protocol::view::{ModelState, Phase, Progress, TurnState, TurnView};
+
+/// The value of `data-state`, and a line for the page's header.
+pub fn model_state(model: &ModelState) -> (&'static str, String) {
+    match model {
+        ModelState::Absent => ("absent", "No model yet".into()),
+        ModelState::Preparing { id, progress } => {
+            ("preparing", format!("{} {id}", phase(progress.phase)))
+        }
+        ModelState::Ready(model) => ("ready", format!("{} on {}", model.id, model.device)),
+        ModelState::Failed(_) => ("failed", "The model has failed".into()),
+    }
+}
+
+pub fn phase(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Finding => "Finding",
+        Phase::Downloading => "Downloading",
+        Phase::Caching => "Caching",
+        Phase::Loading => "Loading",
+    }
+}
+
+/// Such as "120 MB of 1.8 GB · 24 MB/s · 1 min 11 s left". `rate` is in bytes a second.
+pub fn progress(Progress { done, total, .. }: Progress, rate: Option<f64>) -> String {
+    let amount = match (done, total) {
+        (0, 0) => None,
+        (_, 0) => Some(bytes(done)),
+        _ => Some(format!("{} of {}", bytes(done), bytes(total))),
+    };
+    let speed = rate.map(|rate| format!("{}/s", bytes(rate as u64)));
+    let left = rate.filter(|_| done < total).map(|rate| ((total - done) as f64 / rate).ceil());
+    dotted([amount, speed, left.map(|seconds| format!("{} left", duration(seconds as u64)))])
+}
+
+/// What each turn is doing, or its place among those that wait.
+pub fn turn_states(turns: &[TurnView]) -> Vec<String> {
+    let mut place = 0;
+    let state = |turn: &TurnView| match turn.state {
+        TurnState::Reading { .. } => "Reading".into(),
+        TurnState::Answering => "Answering".into(),
+        TurnState::Waiting => {
+            place += 1;
+            format!("{} in line", ordinal(place))
+        }
+    };
+    turns.iter().map(state).collect()
+}
+
+/// Such as "212 tokens · 31.4 tok/s · 96 reused".
+pub fn usage(usage: &Usage) -> String {
+    let reused = usage.cached.filter(|&cached| cached > 0);
+    dotted([
+        usage.generated.map(|tokens| count(tokens, "token")),
+        usage.tokens_per_second.map(|rate| format!("{rate:.1} tok/s")),
+        reused.map(|tokens| format!("{} reused", grouped(tokens))),
+    ])
+}
+
+/// `None` for an answer that ended by itself.
+pub fn ending(ending: &Ending) -> Option<&'static str> {
+    match ending {
+        Ending::EndOfTurn | Ending::Stop(_) | Ending::Calls => None,
+        Ending::TokenLimit => Some("Cut off at the longest answer that this room allows."),
+        Ending::ContextFull => Some("Cut off because the context is full: start a new chat."),
+    }
+}
+
+pub fn forgotten(exchanges: u32) -> String {
+    format!("{} left out to fit the context", count(exchanges, "earlier exchange"))
+}
+
+/// The rows of a benchmark's table.
+pub fn report(report: &BenchReport) -> Vec<(&'static str, String)> {
+    let mut rows = vec![
+        ("Adapter", report.adapter.clone()),
+        ("Prefill", format!("{:.1} tok/s", report.prefill_tok_s)),
+        ("Decode", format!("{:.1} tok/s", report.decode_tok_s)),
+    ];
+    if let Some(gpu) = report.gpu {
+        let mean = |value: f64| ((value * 100.0).round() / 100.0).to_string();
+        rows.extend([
+            ("Share of read bandwidth", format!("{:.1}%", gpu.bandwidth_fraction * 100.0)),
+            ("Dispatches a token", mean(gpu.dispatches_per_token)),
+            ("Submits a token", mean(gpu.submits_per_token)),
+            ("Bytes read back a token", mean(gpu.readback_bytes_per_token)),
+            ("New buffers a token", mean(gpu.new_buffers_per_token)),
+            ("New bind groups a token", mean(gpu.new_bind_groups_per_token)),
+        ]);
+    }
+    rows
+}
+
+pub fn markdown_table(rows: &[(&str, String)]) -> String {
+    let row =
+        |(label, value): &(&str, String)| format!("| {label} | {} |\n", value.replace('|', r"\|"));
+    format!("| Measure | Value |\n|---|---|\n{}", rows.iter().map(row).collect::<String>())
+}
+
+/// In powers of 1000, as hubs give sizes.
+pub fn bytes(bytes: u64) -> String {
+    let mut value = bytes as f64;
+    let mut units = ["kB", "MB", "GB", "TB"].into_iter();
+    let mut unit = "B";
+    while value >= 999.5
+        && let Some(larger) = units.next()
+    {
+        (value, unit) = (value / 1000.0, larger);
+    }
+    let decimals = usize::from(value < 9.95 && unit != "B");
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn duration(seconds: u64) -> String {
+    match seconds {
+        ..60 => format!("{seconds} s"),
+        60..600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        600..3600 => format!("{} min", seconds / 60),
+        _ => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// Such as "1 token" or "8,192 tokens".
+pub fn count(number: u32, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn grouped(number: u32) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// The lobby's six digits.
+pub fn digits(digits: u32) -> String {
+    format!("{digits:06}")
+}
+
+fn ordinal(number: usize) -> String {
+    let suffix = match (number % 100, number % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    };
+    format!("{number}{suffix}")
+}
+
+fn dotted(parts: [Option<String>; 3]) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}

@@ -1,0 +1,2 @@
+import start from "./pooled_web.js";
+start();

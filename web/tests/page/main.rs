@@ -1,0 +1,8 @@
+//! The page's pure parts. What they look like in a browser is tested with the whole system.
+
+mod chat;
+mod draft;
+mod markdown;
+mod query;
+mod session;
+mod wording;
