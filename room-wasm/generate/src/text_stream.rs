@@ -1,6 +1,7 @@
 //! From tokens' bytes to text that is safe to show.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use pooled_protocol::event::TokenLogprobs;
 
@@ -9,8 +10,10 @@ use pooled_protocol::event::TokenLogprobs;
 pub struct TextStream<'a> {
     stops: &'a [String],
     held: Vec<u8>,
-    /// Of the tokens that end in `held`, each with the range of its bytes there.
-    logprobs: VecDeque<(std::ops::Range<usize>, TokenLogprobs)>,
+    /// How many bytes came before `held`.
+    released: usize,
+    /// Of the tokens that end in `held`, each with the range of its bytes in the whole stream.
+    logprobs: VecDeque<(Range<usize>, TokenLogprobs)>,
 }
 
 #[derive(Default)]
@@ -28,9 +31,9 @@ impl<'a> TextStream<'a> {
     }
 
     pub fn push(&mut self, bytes: &[u8], logprobs: Option<TokenLogprobs>) -> Released {
-        let start = self.held.len();
+        let start = self.released + self.held.len();
         self.held.extend(bytes);
-        self.logprobs.extend(logprobs.map(|logprobs| (start..self.held.len(), logprobs)));
+        self.logprobs.extend(logprobs.map(|logprobs| (start..start + bytes.len(), logprobs)));
         match self.first_stop() {
             Some((at, stop)) => Released { stop: Some(stop.clone()), ..self.end_at(at) },
             None => self.release(self.possible_stop().min(self.whole_characters())),
@@ -69,19 +72,18 @@ impl<'a> TextStream<'a> {
     /// Releases `length` bytes and drops the rest. A token that is cut in two still counts.
     fn end_at(&mut self, length: usize) -> Released {
         self.held.truncate(length);
-        self.logprobs.retain(|(bytes, _)| bytes.start < length);
-        self.logprobs.iter_mut().for_each(|(bytes, _)| bytes.end = bytes.end.min(length));
+        let end = self.released + length;
+        self.logprobs.retain(|(bytes, _)| bytes.start < end);
+        self.logprobs.iter_mut().for_each(|(bytes, _)| bytes.end = bytes.end.min(end));
         self.release(length)
     }
 
     fn release(&mut self, length: usize) -> Released {
         let text = String::from_utf8_lossy(&self.held[..length]).into_owned();
         self.held.drain(..length);
-        let complete = self.logprobs.partition_point(|(bytes, _)| bytes.end <= length);
+        self.released += length;
+        let complete = self.logprobs.partition_point(|(bytes, _)| bytes.end <= self.released);
         let logprobs = self.logprobs.drain(..complete).map(|(_, logprobs)| logprobs).collect();
-        for (bytes, _) in &mut self.logprobs {
-            *bytes = bytes.start.saturating_sub(length)..bytes.end - length;
-        }
         Released { text, logprobs, stop: None }
     }
 }

@@ -1,11 +1,12 @@
-#[test]
-fn smoke() {
-    use pooled_protocol::request::*;
-    let p = pooled_generate::Prompter::new(
-        &pooled_generate::fixtures::assets(),
-        Default::default(),
-        2048,
-    )
-    .unwrap();
-    assert_eq!(p.count(&Request::new(vec![Message::User("hi".into())])).unwrap().prompt, Some(21));
-}
+//! The crate as a room uses it, against stages that follow a script.
+
+mod answers;
+mod assets;
+mod cache;
+mod harness;
+mod prompts;
+mod sampling;
+mod shield;
+mod smollm2;
+mod stages;
+mod templates;
