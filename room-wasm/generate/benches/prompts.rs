@@ -15,6 +15,7 @@ use pooled_protocol::problem::Problem;
 use pooled_protocol::request::{Message, Request};
 
 const ASKER: PublicKey = PublicKey([0; 32]);
+const RUNS: usize = 3;
 const SIZES: [usize; 3] = [1_000, 400_000, 1_500_000];
 
 fn main() {
@@ -45,8 +46,11 @@ fn time_prepare(prompter: &Prompter) {
     println!("prepare, for {SIZES:?} characters");
     for (name, text) in texts {
         let times = SIZES.map(|size| {
-            let request = ask(text.chars().cycle().take(size).collect());
-            best(|| prompter.prepare(&request, ASKER).unwrap())
+            // Each run has its own length, or the tokenizer would remember a text that is one word.
+            let cut = |run| ask(text.chars().cycle().take(size - run).collect());
+            let requests: Vec<_> = (0..RUNS).map(cut).collect();
+            let mut requests = requests.iter();
+            best(|| prompter.prepare(requests.next().unwrap(), ASKER).unwrap())
         });
         println!("  {name:16}{times:.1?}");
     }
@@ -75,7 +79,7 @@ fn best<T>(mut work: impl FnMut() -> T) -> Duration {
         black_box(work());
         start.elapsed()
     };
-    (0..3).map(once).min().unwrap()
+    (0..RUNS).map(once).min().unwrap()
 }
 
 fn assets() -> TextAssets {

@@ -62,6 +62,15 @@ struct Run<'a, S: Stage, L> {
     totals: Totals,
 }
 
+/// One of a job's answers.
+struct Choice<'a> {
+    answer: Answer<'a>,
+    sampler: Sampler<'a>,
+    /// What the stages must read before the next pick.
+    unread: Vec<u32>,
+    ending: Option<Ending>,
+}
+
 /// Over all choices.
 #[derive(Default)]
 struct Totals {
@@ -93,45 +102,30 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         })
     }
 
-    async fn answer(&mut self, choice: u8, cached: usize) -> Result<(), Problem> {
-        let mut answer = Answer::new(self.job, self.vocabulary, self.context);
-        let mut sampler =
-            Sampler::new(&self.job.sampling, self.vocabulary, self.job.tokens(), choice);
-        let mut unread = self.job.tokens()[cached..].to_vec();
-        let mut progress = (choice == 0).then_some(cached);
-        let mut ending = answer.limit();
-        let mut last_picked: Option<Instant> = None;
+    async fn answer(&mut self, index: u8, cached: usize) -> Result<(), Problem> {
+        let mut choice = Choice::new(self.job, self.vocabulary, self.context, index, cached);
+        let mut progress = (index == 0).then_some(cached);
+        let mut last_pick = None;
         let ending = loop {
-            if let Some(ending) = ending {
+            if let Some(ending) = choice.ending.take() {
                 break ending;
             }
-            ending = answer.forced().iter().find_map(|&token| {
-                sampler.observe(token);
-                unread.push(token);
-                answer.push(token, None)
-            });
-            if ending.is_none() {
-                let want = Want::Token(sampler.pick());
-                let Picked { token, logprobs } = self.pick(&unread, want, progress.take()).await?;
-                self.totals.time_pick(&mut last_picked);
-                sampler.observe(token);
-                unread = vec![token];
-                ending = answer.push(token, logprobs);
+            let want = Want::Token(choice.sampler.pick());
+            let picked = self.pick(&choice.unread, want, progress.take()).await?;
+            self.totals.time_pick(&mut last_pick);
+            choice.advance(picked);
+            for piece in choice.answer.pieces() {
+                self.listener.emit(Event::Piece { choice: index, piece });
             }
-            answer.pieces().for_each(|piece| self.listener.emit(Event::Piece { choice, piece }));
         };
         if progress.is_some() {
             // The answer ended before its first pick, and the prompt is still to be cached.
             self.read(&self.job.tokens()[cached..], Want::Nothing, progress).await?;
         }
-        self.finish(choice, &answer, ending);
+        self.totals.generated += choice.answer.generated;
+        self.totals.reasoning += choice.answer.reasoning;
+        self.listener.emit(Event::Finished { choice: index, ending });
         Ok(())
-    }
-
-    fn finish(&mut self, choice: u8, answer: &Answer, ending: Ending) {
-        self.totals.generated += answer.generated;
-        self.totals.reasoning += answer.reasoning;
-        self.listener.emit(Event::Finished { choice, ending });
     }
 
     async fn pick(
@@ -188,6 +182,42 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         let total = self.job.prompt.visible();
         let done = self.job.prompt.visible_of(done).min(total);
         self.listener.emit(Event::Prefill { done, total });
+    }
+}
+
+impl<'a> Choice<'a> {
+    fn new(
+        job: &'a Job,
+        vocabulary: &'a Vocabulary,
+        context: u32,
+        index: u8,
+        cached: usize,
+    ) -> Self {
+        let answer = Answer::new(job, vocabulary, context);
+        let sampler = Sampler::new(&job.sampling, vocabulary, job.tokens(), index);
+        let unread = job.tokens()[cached..].into();
+        let mut choice = Self { ending: answer.limit(), answer, sampler, unread };
+        choice.add_forced();
+        choice
+    }
+
+    fn advance(&mut self, picked: Picked) {
+        self.unread.clear();
+        self.add(picked);
+        self.add_forced();
+    }
+
+    /// Tokens that need no pick ride with the next pass.
+    fn add_forced(&mut self) {
+        self.answer.forced().iter().for_each(|&token| self.add(Picked { token, logprobs: None }));
+    }
+
+    fn add(&mut self, Picked { token, logprobs }: Picked) {
+        if self.ending.is_none() {
+            self.sampler.observe(token);
+            self.unread.push(token);
+            self.ending = self.answer.push(token, logprobs);
+        }
     }
 }
 

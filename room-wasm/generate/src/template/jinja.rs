@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use chrono::DateTime;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, Error, ErrorKind};
+use minijinja::{Environment, Error, ErrorKind, Value};
 use web_time::{SystemTime, UNIX_EPOCH};
 
 use super::python_json;
@@ -24,6 +24,7 @@ pub fn environment(
     environment.set_fuel(Some(FUEL));
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_filter("tojson", python_json::filter);
+    environment.add_test("iterable", is_iterable);
     environment.add_function("raise_exception", raise_exception);
     environment.add_function("strftime_now", strftime_now);
     environment.add_global("bos_token", bos.unwrap_or_default());
@@ -45,6 +46,11 @@ fn without_generation_blocks(source: &str) -> String {
         }
     };
     source.split_inclusive("{%").map(rewrite).collect()
+}
+
+/// Python cannot iterate over `None`, which is how templates tell that there are no `tools`.
+fn is_iterable(value: &Value) -> bool {
+    !value.is_none() && value.try_iter().is_ok()
 }
 
 fn raise_exception(message: String) -> Result<String, Error> {

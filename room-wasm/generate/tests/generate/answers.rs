@@ -146,7 +146,8 @@ fn logprobs_come_with_the_text_that_their_tokens_complete() {
     let expected = [
         ("é", vec![(&b"\xc3"[..], -195.0), (b"\xa9", -169.0)]),
         ("Sb", vec![(b"S", -83.0), (b"b", -98.0)]),
-        ("c", vec![(b"cS", -261.0)]),
+        ("c", vec![]),
+        ("", vec![(b"cS", -261.0)]),
     ];
     assert_eq!(pieces, expected);
 }

@@ -55,6 +55,19 @@ fn configs_are_read_as_people_write_them() {
 }
 
 #[test]
+fn odd_tables_still_tokenize() {
+    let unsplit = changed_json(|file| file["pre_tokenizer"]["use_regex"] = false.into());
+    let repeating = with_tokenizer(|keys| {
+        add_words(keys, &["ab", "", "zz", "zz"]);
+        keys.merges = vec!["a b".into(), "a b".into()];
+    });
+    for assets in [unsplit, repeating] {
+        let assets = TextAssets { chat_template: Some(BARE.into()), ..assets };
+        assert_eq!(prompt_tokens(&assets, &ask("ab c")), [fixtures::TOKENS, 32, 99]);
+    }
+}
+
+#[test]
 fn a_bos_is_added_once_and_only_where_asked() {
     for (add_bos, start, expected) in
         [(false, "", "a"), (true, "", "∎a"), (true, "{{ bos_token }}", "∎a")]

@@ -21,6 +21,7 @@ fn templates_render_as_in_python() {
         ("{%- generation -%} generation {%- endgeneration %}", "generation"),
         ("{{ ' a,b\n'.strip().split(',')[::-1] | join }}{{ 'ab'.startswith('a') }}", "baTrue"),
         ("{% for n in [1, 2] %}{{ n }}{% break %}{% endfor %}", "1"),
+        ("{{ tools is iterable }} {{ messages is iterable }}", "False True"),
         ("{{ strftime_now('%d %b %Y') | length }}", "11"),
         (
             r#"{{ {'z': '<é>&"\n', 'a': [none, true]} | tojson }}"#,
