@@ -14,7 +14,7 @@ use web_sys::ResizeObserver;
 pub async fn site() -> Result<Site, Problem> {
     let fetch = async {
         let response = gloo_net::http::Request::get("/site.json").send().await.ok()?;
-        serde_json::from_str(&response.text().await.ok()?).ok()
+        serde_wasm_bindgen::from_value(js_sys::JSON::parse(&response.text().await.ok()?).ok()?).ok()
     };
     let message = "The server of this page does not answer: check that `pooled` runs, and reload.";
     fetch.await.ok_or_else(|| Problem::new(Code::RelayUnreachable, message))
