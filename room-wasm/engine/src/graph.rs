@@ -4,9 +4,11 @@
 //! the graph needs when it is given it, and then runs it for each [`Step`].
 
 use pooled_protocol::pass::{Pick, Picked};
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 
 pub use crate::weight_type::WeightType;
+
+pub const MAX_HEAD_SIZE: usize = 256;
 
 /// A range of layers, and optionally the model's two ends.
 #[derive(Debug, Clone, Default)]
@@ -184,14 +186,51 @@ pub trait Executor {
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem>;
 }
 
+impl Graph {
+    pub fn attentions(&self) -> impl Iterator<Item = &Attention> {
+        self.ops.iter().filter_map(|op| if let Op::Attend(op) = op { Some(op) } else { None })
+    }
+}
+
+impl MatrixShape {
+    /// As GGUF stores it.
+    pub fn bytes(&self) -> u64 {
+        self.rows as u64 * self.weight_type.bytes(self.columns) as u64
+    }
+}
+
 impl Rope {
     /// `[positions, size / 2]` of `[cos, sin]`. Angles reach 65,535 radians, where neither f32 nor
     /// WGSL's `sin` is exact enough.
     pub fn table(&self, positions: std::ops::Range<usize>) -> Vec<[f32; 2]> {
-        let exponent = |pair: usize| -2.0 * pair as f64 / self.size as f64;
-        let speeds: Vec<f64> =
-            (0..self.size / 2).map(|pair| f64::from(self.base).powf(exponent(pair))).collect();
-        let angles = positions.flat_map(|at| speeds.iter().map(move |speed| at as f64 * speed));
-        angles.map(f64::sin_cos).map(|(sin, cos)| [cos as f32, sin as f32]).collect()
+        self.turns(positions).collect()
     }
+
+    /// The entries of [`Self::table`], one by one.
+    pub fn turns(&self, positions: std::ops::Range<usize>) -> impl Iterator<Item = [f32; 2]> {
+        let (pairs, mut speeds) = (self.size / 2, [0.0; MAX_HEAD_SIZE / 2]);
+        for (pair, speed) in speeds[..pairs].iter_mut().enumerate() {
+            *speed = f64::from(self.base).powf(-2.0 * pair as f64 / self.size as f64);
+        }
+        let angles = positions.flat_map(move |at| (0..pairs).map(move |j| at as f64 * speeds[j]));
+        angles.map(f64::sin_cos).map(|(sin, cos)| [cos as f32, sin as f32])
+    }
+}
+
+/// Has no early exit, so that it is vectorized.
+pub fn all_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
+}
+
+/// Every executor's answer to logits that are not finite.
+pub(crate) fn bad_logits() -> Problem {
+    let message = "The model gave numbers that are not finite: \
+                   its file may be damaged, so download it again.";
+    Problem::new(Code::BadNumbers, message)
+}
+
+/// Every executor's answer to a pick that allows nothing.
+pub(crate) fn no_token() -> Problem {
+    let message = "No token can be chosen: loosen the request's output format or `logit_bias`.";
+    Problem::new(Code::BadRequest, message)
 }

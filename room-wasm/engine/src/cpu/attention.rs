@@ -1,0 +1,239 @@
+//! Causal attention, a segment of the cache at a time.
+//!
+//! Each segment gives a query a [`Partial`] result, and those are merged in order. A step of many
+//! rows shares the rows among threads and a step of one row the segments, with the same arithmetic.
+
+use std::cell::RefCell;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::activations::Activations;
+use super::buffer::Buffer;
+use super::cache::{Cache, SEGMENT};
+use super::isa::Isa;
+use super::math::{exponentiate, rms_norm};
+use super::matmul::{Combine, multiply};
+use super::panels::PANEL_ROWS;
+use super::window::Window;
+use crate::graph::{Attention, MAX_HEAD_SIZE, Pairs};
+
+/// Queries that go through a segment together, while it is in the nearest cache.
+const BATCH: usize = 24;
+
+/// One attention, for one step.
+pub struct Attend<'a, I> {
+    pub isa: I,
+    pub op: &'a Attention,
+    pub vectors: &'a [Buffer<f32>],
+    /// `[rows, rope.size / 2]` of `[cos, sin]`.
+    pub turns: &'a [[f32; 2]],
+    pub qkv: &'a [f32],
+    pub pos: usize,
+}
+
+/// A softmax-weighted sum over some positions, before its division.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Partial {
+    values: [f32; MAX_HEAD_SIZE],
+    max: f32,
+    sum: f32,
+    /// Keeps the next one's values aligned.
+    padding: [f32; 14],
+}
+
+/// A thread's room for one batch.
+#[derive(Zeroable)]
+#[repr(C, align(64))]
+struct Scratch {
+    queries: [[f32; MAX_HEAD_SIZE]; BATCH],
+    scores: [[f32; SEGMENT]; BATCH],
+    partials: [Partial; BATCH],
+    totals: [Partial; BATCH],
+    positions: [usize; BATCH],
+}
+
+thread_local!(static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(bytemuck::zeroed_box()));
+
+impl<I: Isa> Attend<'_, I> {
+    /// `partials` has room for every head and segment.
+    pub fn run(&self, cache: &mut Cache, partials: &mut [Partial], out: Window<f32>) {
+        self.extend(cache, out.rows());
+        if out.rows() == 1 && self.pos >= SEGMENT {
+            self.by_segments(cache, partials, out);
+        } else {
+            self.by_rows(cache, out);
+        }
+    }
+
+    fn extend(&self, cache: &mut Cache, rows: usize) {
+        let &Attention { heads, kv_heads, head_size, .. } = self.op;
+        cache.write(if rows == 1 { kv_heads } else { 1 }, |head, mut writer| {
+            let key = &mut [0.0; MAX_HEAD_SIZE][..head_size];
+            for row in 0..rows {
+                self.rotated(row, heads + head, key);
+                writer.store(self.pos + row, key, self.head(row, heads + kv_heads + head));
+            }
+        });
+    }
+
+    fn by_rows(&self, cache: &Cache, out: Window<f32>) {
+        let (size, group) = (self.op.head_size, self.group());
+        out.in_parallel([(BATCH / group).max(1), group * size], |[row, column], mut out| {
+            let (head, queries) = (column / size, out.rows() * group);
+            for first in (0..queries).step_by(BATCH) {
+                let batch = (first..queries.min(first + BATCH)).map(|n| [n / group, n % group]);
+                SCRATCH.with_borrow_mut(|scratch| {
+                    let count = self.load(scratch, batch.clone().map(|[r, h]| [row + r, head + h]));
+                    self.whole_context(cache, head / group, count, scratch);
+                    for ([r, h], total) in batch.zip(&scratch.totals) {
+                        total.divide_into(&mut out.row(r)[h * size..][..size]);
+                    }
+                });
+            }
+        });
+    }
+
+    fn by_segments(&self, cache: &Cache, partials: &mut [Partial], mut out: Window<f32>) {
+        let (&Attention { heads, head_size, .. }, group) = (self.op, self.group());
+        let segments = self.pos / SEGMENT + 1;
+        Window::new(partials, segments, heads).in_parallel(
+            [1, group],
+            |[segment, head], mut out| {
+                for (first, out) in (head..).step_by(BATCH).zip(out.row(0).chunks_mut(BATCH)) {
+                    SCRATCH.with_borrow_mut(|scratch| {
+                        let count =
+                            self.load(scratch, (first..first + out.len()).map(|head| [0, head]));
+                        self.segment(cache, head / group, segment, count, scratch);
+                        out.copy_from_slice(&scratch.partials[..count]);
+                    });
+                }
+            },
+        );
+        for (head, out) in out.row(0).chunks_exact_mut(head_size).enumerate() {
+            let mut total = partials[head];
+            (1..segments)
+                .for_each(|segment| total.merge(&partials[segment * heads + head], head_size));
+            total.divide_into(out);
+        }
+    }
+
+    /// Takes in the queries at each `[row, head]`, and returns how many they are.
+    fn load(
+        &self,
+        scratch: &mut Scratch,
+        queries: impl ExactSizeIterator<Item = [usize; 2]>,
+    ) -> usize {
+        let (count, scale) = (queries.len(), (self.op.head_size as f32).sqrt().recip());
+        for (n, [row, head]) in queries.enumerate() {
+            let query = &mut scratch.queries[n][..self.op.head_size];
+            self.rotated(row, head, query);
+            query.iter_mut().for_each(|x| *x *= scale);
+            scratch.positions[n] = self.pos + row;
+        }
+        count
+    }
+
+    /// Fills `scratch.totals`.
+    fn whole_context(&self, cache: &Cache, kv_head: usize, count: usize, scratch: &mut Scratch) {
+        let size = self.op.head_size;
+        for segment in 0..=scratch.positions[count - 1] / SEGMENT {
+            self.segment(cache, kv_head, segment, count, scratch);
+            for n in (0..count).filter(|&n| scratch.positions[n] >= segment * SEGMENT) {
+                match segment {
+                    0 => scratch.totals[n] = scratch.partials[n],
+                    _ => scratch.totals[n].merge(&scratch.partials[n], size),
+                }
+            }
+        }
+    }
+
+    /// Fills `scratch.partials`; that of a query before the segment means nothing.
+    fn segment(
+        &self,
+        cache: &Cache,
+        kv_head: usize,
+        index: usize,
+        count: usize,
+        scratch: &mut Scratch,
+    ) {
+        let Scratch { queries, scores, partials, positions, .. } = scratch;
+        let segment = cache.segment(kv_head, index);
+        let visible = |n: usize| (positions[n] + 1).saturating_sub(index * SEGMENT).min(SEGMENT);
+        let length = visible(count - 1);
+
+        let queries = Activations::floats(queries.as_flattened(), MAX_HEAD_SIZE);
+        let mut out = Window::new(scores.as_flattened_mut(), count, SEGMENT);
+        for first in (0..length).step_by(PANEL_ROWS) {
+            multiply(
+                self.isa,
+                segment.keys(first),
+                queries,
+                Combine::Replace,
+                out.strip(first, PANEL_ROWS),
+            );
+        }
+        for (n, (scores, partial)) in scores.iter_mut().zip(&mut partials[..count]).enumerate() {
+            let scores = &mut scores[..length.next_multiple_of(PANEL_ROWS)];
+            scores[visible(n)..].fill(f32::NEG_INFINITY);
+            (partial.max, partial.sum) = exponentiate(self.isa.simd(), scores);
+        }
+        let weights = Activations::floats(scores.as_flattened(), SEGMENT);
+        let stride = size_of::<Partial>() / size_of::<f32>();
+        let mut out = Window::new(bytemuck::cast_slice_mut(partials), count, stride);
+        for first in (0..self.op.head_size).step_by(PANEL_ROWS) {
+            let values = segment.values(first, length);
+            multiply(self.isa, values, weights, Combine::Replace, out.strip(first, PANEL_ROWS));
+        }
+    }
+
+    /// A query or key head after its norm and rotation.
+    fn rotated(&self, row: usize, head: usize, out: &mut [f32]) {
+        out.copy_from_slice(self.head(row, head));
+        if let Some(norms) = self.op.qk_norm {
+            let norm = norms[usize::from(head >= self.op.heads)];
+            rms_norm(self.isa.simd(), out, &self.vectors[norm.weight.0], norm.epsilon);
+        }
+        let pairs = self.op.rope.size / 2;
+        let turns = &self.turns[row * pairs..][..pairs];
+        let turn = |((a, b), &[cos, sin]): ((&mut f32, &mut f32), &[f32; 2])| {
+            (*a, *b) = (*a * cos - *b * sin, *a * sin + *b * cos);
+        };
+        match self.op.rope.pairs {
+            Pairs::Adjacent => {
+                out.as_chunks_mut().0.iter_mut().map(|[a, b]| (a, b)).zip(turns).for_each(turn)
+            }
+            Pairs::Halves => {
+                let (low, high) = out.split_at_mut(pairs);
+                low.iter_mut().zip(high).zip(turns).for_each(turn);
+            }
+        }
+    }
+
+    /// Counts the query heads first, then the key heads, then the value heads.
+    fn head(&self, row: usize, head: usize) -> &[f32] {
+        let &Attention { heads, kv_heads, head_size, .. } = self.op;
+        &self.qkv[(row * (heads + 2 * kv_heads) + head) * head_size..][..head_size]
+    }
+
+    /// Query heads that share a KV head.
+    fn group(&self) -> usize {
+        self.op.heads / self.op.kv_heads
+    }
+}
+
+impl Partial {
+    fn merge(&mut self, other: &Self, head_size: usize) {
+        let max = self.max.max(other.max);
+        let (mine, theirs) = ((self.max - max).exp(), (other.max - max).exp());
+        for (value, other) in self.values[..head_size].iter_mut().zip(&other.values) {
+            *value = *value * mine + other * theirs;
+        }
+        (self.max, self.sum) = (max, self.sum * mine + other.sum * theirs);
+    }
+
+    fn divide_into(&self, out: &mut [f32]) {
+        let scale = self.sum.recip();
+        out.iter_mut().zip(&self.values).for_each(|(out, value)| *out = value * scale);
+    }
+}

@@ -1,0 +1,61 @@
+//! Zeroed memory whose allocation may fail.
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use pooled_protocol::problem::{Code, Problem};
+
+/// Natively a mapping of its own: aligned, untouched until used, and open to huge pages.
+#[cfg(not(target_arch = "wasm32"))]
+type Storage = memmap2::MmapMut;
+#[cfg(target_arch = "wasm32")]
+type Storage = Vec<super::panels::Line>;
+
+pub struct Buffer<T> {
+    storage: Storage,
+    len: usize,
+    items: std::marker::PhantomData<T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    /// As many items as the product of `dimensions`.
+    pub fn zeroed(dimensions: &[usize]) -> Result<Self, Problem> {
+        let bytes = dimensions.iter().try_fold(size_of::<T>(), |bytes, &n| bytes.checked_mul(n));
+        let storage = bytes.and_then(allocate).ok_or_else(|| {
+            let message = "This device ran out of memory for the model: \
+                           choose a smaller `ctx` or model, or close other programs.";
+            Problem::new(Code::OutOfMemory, message)
+        })?;
+        Ok(Self { storage, len: dimensions.iter().product(), items: std::marker::PhantomData })
+    }
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn allocate(bytes: usize) -> Option<Storage> {
+    let mapping = Storage::map_anon(bytes).ok()?;
+    // Only advice: it spares decoding a TLB miss every 4 KiB.
+    #[cfg(target_os = "linux")]
+    let _ = mapping.advise(memmap2::Advice::HugePage);
+    Some(mapping)
+}
+
+#[cfg(target_arch = "wasm32")]
+fn allocate(bytes: usize) -> Option<Storage> {
+    bytemuck::try_zeroed_vec(bytes.div_ceil(size_of::<super::panels::Line>())).ok()
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        let bytes: &[u8] = bytemuck::cast_slice(&self.storage);
+        bytemuck::cast_slice(&bytes[..self.len * size_of::<T>()])
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut self.storage);
+        bytemuck::cast_slice_mut(&mut bytes[..self.len * size_of::<T>()])
+    }
+}

@@ -1,0 +1,107 @@
+//! What differs between instruction sets, beyond the portable vectors of `fearless_simd`: products
+//! of bytes, and widening f16.
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use bytemuck::Pod;
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, i16x16, i32x16};
+
+use super::activations::Block;
+use crate::weight_type::BLOCK;
+
+/// Every vector has this many 32-bit lanes, in as many registers as that takes.
+pub const LANES: usize = 16;
+
+pub type Floats<I> = f32x16<<I as Isa>::Simd>;
+pub type Ints<I> = i32x16<<I as Isa>::Simd>;
+
+/// A lane is a row of a matrix. A quad is four neighbouring weights of a row, or four activations.
+/// `BITS` is the width of the weights: 8, signed, or 4, standing for `nibble − 8`.
+pub trait Isa: Copy + Send + Sync {
+    type Simd: Simd;
+    /// A quad of weights in each lane.
+    type Weights: Copy;
+    /// A block's eight quads of activations.
+    type Quads: Pod + Send + Sync;
+    /// The `[vectors, tokens]` whose sums fit in the registers.
+    const TILE: [usize; 2];
+
+    fn simd(self) -> Self::Simd;
+
+    fn quads(activations: [i8; BLOCK]) -> Self::Quads;
+
+    fn bytes(self, packed: Ints<Self>) -> Self::Weights;
+
+    /// The quad in the low nibbles, and the one in the high nibbles.
+    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2];
+
+    /// The sum to begin a block with: what cancels the offset of unsigned weights.
+    #[inline(always)]
+    fn start<const BITS: u8>(self, block: &Block<Self::Quads>) -> Ints<Self> {
+        i32x16::splat(self.simd(), if BITS == 4 { block.minus_8_sums } else { 0 })
+    }
+
+    /// Adds, in each lane, the dot product of its weights with one quad of activations.
+    fn dot<const BITS: u8>(
+        self,
+        sum: Ints<Self>,
+        weights: Self::Weights,
+        quads: &Self::Quads,
+        quad: usize,
+    ) -> Ints<Self>;
+
+    /// A block's dot products, after [`Self::dot`] has seen all its quads.
+    #[inline(always)]
+    fn total<const BITS: u8>(self, sum: Ints<Self>) -> Ints<Self> {
+        sum
+    }
+
+    /// Exact for finite values: moves the fields into place and rebiases the exponent.
+    #[inline(always)]
+    fn widen_f16(self, halves: i16x16<Self::Simd>) -> Floats<Self> {
+        let (low, high) = halves.widen();
+        let fields = (low.combine(high) << 13) & 0x8fff_e000_u32.cast_signed();
+        fields.bitcast::<Floats<Self>>() * f32::from_bits((127 + 112) << 23)
+    }
+}
+
+/// An instruction set that this machine has.
+#[derive(Debug, Clone, Copy)]
+pub enum InstructionSet {
+    #[cfg(target_arch = "x86_64")]
+    Avx512Vnni(fearless_simd::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    NeonDot(neon::NeonDot),
+    /// SIMD128 in a browser; natively SSE2 or plain NEON.
+    Portable(portable::Portable),
+}
+
+impl InstructionSet {
+    /// The fastest first.
+    pub fn available() -> Vec<Self> {
+        let sets = [
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::new().as_avx512().map(Self::Avx512Vnni),
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::new().as_avx2().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            neon::NeonDot::detect().map(Self::NeonDot),
+            Some(Self::Portable(portable::Portable::baseline())),
+        ];
+        sets.into_iter().flatten().collect()
+    }
+}
+
+/// The low nibbles and the high nibbles, each in a byte of its own.
+#[cfg(not(target_arch = "wasm32"))]
+#[inline(always)]
+fn split_nibbles<S: Simd>(packed: i32x16<S>) -> [i32x16<S>; 2] {
+    [packed & 0x0f0f_0f0f, (packed >> 4) & 0x0f0f_0f0f]
+}

@@ -1,0 +1,82 @@
+//! Products of 16-bit pairs, which every vector unit has.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, i16x32, i32x16, u16x32};
+
+#[cfg(target_arch = "aarch64")]
+use fearless_simd::Neon as Baseline;
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::Sse2 as Baseline;
+#[cfg(target_arch = "wasm32")]
+use fearless_simd::WasmSimd128 as Baseline;
+
+use super::{Ints, Isa};
+use crate::weight_type::BLOCK;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Portable(Baseline);
+
+impl Portable {
+    pub fn baseline() -> Self {
+        #[cfg(target_arch = "aarch64")]
+        let simd = Level::baseline().as_neon();
+        #[cfg(target_arch = "x86_64")]
+        let simd = Level::baseline().as_sse2();
+        #[cfg(target_arch = "wasm32")]
+        let simd = Level::baseline().as_wasm_simd128();
+        Self(simd.expect("every processor of the target has it"))
+    }
+}
+
+impl Isa for Portable {
+    type Simd = Baseline;
+    /// Weights 0 and 2 of each quad, then 1 and 3.
+    type Weights = [i16x32<Baseline>; 2];
+    /// Pairs of i16, in the order of the weights.
+    type Quads = [[i32; 2]; 8];
+    const TILE: [usize; 2] = [1, 2];
+
+    #[inline(always)]
+    fn simd(self) -> Baseline {
+        self.0
+    }
+
+    #[inline(always)]
+    fn quads(activations: [i8; BLOCK]) -> Self::Quads {
+        let quads: [[i8; 4]; 8] = bytemuck::cast(activations);
+        bytemuck::cast(quads.map(|[a, b, c, d]| [a, c, b, d].map(i16::from)))
+    }
+
+    /// Leaves each weight in the high byte, where it has its sign for free: 256 times too large.
+    #[inline(always)]
+    fn bytes(self, packed: Ints<Self>) -> Self::Weights {
+        let pairs: i16x32<Baseline> = packed.bitcast();
+        [pairs << 8, pairs & !0xff]
+    }
+
+    #[inline(always)]
+    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2] {
+        let fours: u16x32<Baseline> = packed.bitcast();
+        let low = [(fours & 15).bitcast(), ((fours >> 8) & 15).bitcast()];
+        let high = [((fours >> 4) & 15).bitcast(), (fours >> 12).bitcast()];
+        [low, high]
+    }
+
+    #[inline(always)]
+    fn dot<const BITS: u8>(
+        self,
+        sum: Ints<Self>,
+        [even, odd]: Self::Weights,
+        quads: &Self::Quads,
+        quad: usize,
+    ) -> Ints<Self> {
+        let with_even: i16x32<Baseline> = i32x16::splat(self.0, quads[quad][0]).bitcast();
+        let with_odd: i16x32<Baseline> = i32x16::splat(self.0, quads[quad][1]).bitcast();
+        sum + even.pairwise_dot_product(with_even) + odd.pairwise_dot_product(with_odd)
+    }
+
+    #[inline(always)]
+    fn total<const BITS: u8>(self, sum: Ints<Self>) -> Ints<Self> {
+        if BITS == 8 { sum >> 8 } else { sum }
+    }
+}

@@ -1,0 +1,99 @@
+//! A matrix laid out so that each vector lane works on a row of its own.
+//!
+//! A panel is 32 rows, interleaved in units of one float, one scale or four quantized bytes: the
+//! first unit of every row, then the second of every row, and so on. A product reads a panel once,
+//! front to back, and never sums across lanes.
+
+use bytemuck::{Pod, Zeroable};
+use pooled_protocol::problem::Problem;
+
+use super::buffer::Buffer;
+use crate::graph::{MatrixShape, WeightType};
+use crate::weight_type::BLOCK;
+
+pub const PANEL_ROWS: usize = 32;
+
+/// A cache line: two bytes of each of a panel's rows, or four bytes of half of them.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Line([u8; 64]);
+
+pub struct Panels {
+    pub shape: MatrixShape,
+    lines: Buffer<Line>,
+}
+
+/// One panel, or its first columns.
+#[derive(Clone, Copy)]
+pub struct Panel<'a> {
+    pub lines: &'a [Line],
+    pub weight_type: WeightType,
+}
+
+impl Panels {
+    pub fn new(shape: MatrixShape) -> Result<Self, Problem> {
+        let lines = Buffer::zeroed(&[shape.rows.div_ceil(PANEL_ROWS), panel_lines(shape)])?;
+        Ok(Self { shape, lines })
+    }
+
+    /// The panel that holds `row`.
+    pub fn panel(&self, row: usize) -> Panel<'_> {
+        let length = panel_lines(self.shape);
+        let lines = &self.lines[row / PANEL_ROWS * length..][..length];
+        Panel { lines, weight_type: self.shape.weight_type }
+    }
+
+    /// `bytes` are whole rows as GGUF lays them out.
+    pub fn write_rows(&mut self, first_row: usize, bytes: &[u8]) {
+        let MatrixShape { columns, weight_type, .. } = self.shape;
+        let length = panel_lines(self.shape);
+        for (row, bytes) in (first_row..).zip(bytes.chunks_exact(weight_type.bytes(columns))) {
+            let panel =
+                bytemuck::cast_slice_mut(&mut self.lines[row / PANEL_ROWS * length..][..length]);
+            for_each_unit(weight_type, columns, row, |in_row, in_panel, size| {
+                panel[in_panel..][..size].copy_from_slice(&bytes[in_row..][..size]);
+            });
+        }
+    }
+
+    /// One row's weights, as an embedding looks them up.
+    pub fn read_row(&self, row: usize, out: &mut [f32]) {
+        let Panel { lines, weight_type } = self.panel(row);
+        let blocks = bytemuck::cast_slice::<_, u8>(lines)
+            .chunks_exact(weight_type.bytes(BLOCK) * PANEL_ROWS);
+        let mut bytes = [0; BLOCK * size_of::<f32>()];
+        for (block, out) in blocks.zip(out.chunks_exact_mut(BLOCK)) {
+            for_each_unit(weight_type, BLOCK, row, |in_row, in_panel, size| {
+                bytes[in_row..][..size].copy_from_slice(&block[in_panel..][..size]);
+            });
+            weight_type.dequantize(&bytes, out);
+        }
+    }
+}
+
+fn panel_lines(shape: MatrixShape) -> usize {
+    shape.weight_type.bytes(shape.columns) * PANEL_ROWS / size_of::<Line>()
+}
+
+/// Gives each of a row's units: its offset in the row, its offset in the panel, and its size.
+#[inline(always)]
+fn for_each_unit(
+    weight_type: WeightType,
+    columns: usize,
+    row: usize,
+    mut visit: impl FnMut(usize, usize, usize),
+) {
+    let mut unit =
+        |offset, size| visit(offset, offset * PANEL_ROWS + row % PANEL_ROWS * size, size);
+    match weight_type {
+        WeightType::F32 => (0..columns).for_each(|column| unit(4 * column, 4)),
+        WeightType::F16 | WeightType::BF16 => (0..columns).for_each(|column| unit(2 * column, 2)),
+        WeightType::Q8_0 | WeightType::Q4_0 => {
+            let block = weight_type.bytes(BLOCK);
+            for scale in (0..weight_type.bytes(columns)).step_by(block) {
+                unit(scale, 2);
+                (0..block / 4).for_each(|quad| unit(scale + 2 + 4 * quad, 4));
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Where a stage runs.
+
+use pooled_protocol::options::ExecutorChoice;
+use pooled_protocol::problem::Problem;
+
+use crate::cpu::CpuExecutor;
+use crate::gpu::{Gpu, GpuExecutor};
+use crate::graph::{Capacity, Executor, Graph, Matrix, Output, Step, Vector};
+
+#[derive(Clone)]
+pub enum Device {
+    Cpu,
+    Gpu(Gpu),
+}
+
+impl Device {
+    /// With a notice that says why, when `Auto` takes the CPU.
+    pub async fn choose(choice: ExecutorChoice) -> Result<(Self, Option<String>), Problem> {
+        let on_cpu = |why: &str| (Self::Cpu, Some(format!("The model runs on the CPU. {why}")));
+        Ok(match choice {
+            ExecutorChoice::Cpu => (Self::Cpu, None),
+            ExecutorChoice::Gpu => (Self::Gpu(Gpu::open().await?), None),
+            ExecutorChoice::Auto => match Gpu::open().await {
+                Ok(gpu) if gpu.is_software() => on_cpu(&format!(
+                    "The only GPU is a slower imitation in software: {}.",
+                    gpu.name()
+                )),
+                Ok(gpu) => (Self::Gpu(gpu), None),
+                Err(problem) => on_cpu(&problem.message),
+            },
+        })
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Cpu => "CPU".into(),
+            Self::Gpu(gpu) => format!("GPU: {}", gpu.name()),
+        }
+    }
+
+    pub(crate) fn max_rows(&self) -> u32 {
+        match self {
+            Self::Cpu => CpuExecutor::MAX_ROWS,
+            Self::Gpu(gpu) => gpu.max_rows() as u32,
+        }
+    }
+
+    pub(crate) async fn executor(
+        &self,
+        graph: &Graph,
+        capacity: Capacity,
+    ) -> Result<AnyExecutor, Problem> {
+        Ok(match self {
+            Self::Cpu => AnyExecutor::Cpu(Box::new(CpuExecutor::new(graph, capacity)?)),
+            Self::Gpu(gpu) => {
+                AnyExecutor::Gpu(Box::new(GpuExecutor::new(gpu, graph, capacity).await?))
+            }
+        })
+    }
+}
+
+/// A trait with async methods has no `dyn`.
+pub(crate) enum AnyExecutor {
+    Cpu(Box<CpuExecutor>),
+    Gpu(Box<GpuExecutor>),
+}
+
+impl Executor for AnyExecutor {
+    async fn write_rows(
+        &mut self,
+        matrix: Matrix,
+        first_row: usize,
+        bytes: &[u8],
+    ) -> Result<(), Problem> {
+        match self {
+            Self::Cpu(cpu) => cpu.write_rows(matrix, first_row, bytes).await,
+            Self::Gpu(gpu) => gpu.write_rows(matrix, first_row, bytes).await,
+        }
+    }
+
+    fn write_vector(&mut self, vector: Vector, values: &[f32]) {
+        match self {
+            Self::Cpu(cpu) => cpu.write_vector(vector, values),
+            Self::Gpu(gpu) => gpu.write_vector(vector, values),
+        }
+    }
+
+    async fn finish_loading(&mut self) -> Result<(), Problem> {
+        match self {
+            Self::Cpu(cpu) => cpu.finish_loading().await,
+            Self::Gpu(gpu) => gpu.finish_loading().await,
+        }
+    }
+
+    async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
+        match self {
+            Self::Cpu(cpu) => cpu.step(step).await,
+            Self::Gpu(gpu) => gpu.step(step).await,
+        }
+    }
+}

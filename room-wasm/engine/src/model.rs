@@ -1,0 +1,114 @@
+//! A model whose headers have been read and checked, and what running it takes.
+
+use std::collections::BTreeMap;
+
+use pooled_protocol::model::TextAssets;
+use pooled_protocol::options::Quant;
+use pooled_protocol::problem::Problem;
+
+use crate::architecture::{Blueprint, Config, Slot, Weight};
+use crate::files::{Checkpoint, Stored};
+use crate::graph::{Graph, MatrixShape, WeightType};
+use crate::source::Source;
+use crate::stage::StagePlan;
+use crate::synthetic;
+
+pub struct Model {
+    pub(crate) config: Config,
+    /// By GGUF's names. A synthetic model has none.
+    pub(crate) tensors: Option<BTreeMap<String, Stored>>,
+    quant: Quant,
+    text: Option<TextAssets>,
+}
+
+impl Model {
+    /// Reads headers and small files only. Whatever could not be run is refused here.
+    pub async fn open(source: &impl Source, quant: Quant) -> Result<Self, Problem> {
+        let checkpoint = Checkpoint::open(source, quant).await?;
+        let config = checkpoint.config;
+        config.check()?;
+        checkpoint.check(&config.describe(0..config.layers, true).weights, source.files())?;
+        let Checkpoint { tensors, text, quant, .. } = checkpoint;
+        Ok(Self { config, tensors: Some(tensors), quant, text: Some(text) })
+    }
+
+    /// A catalogue model's true shapes with random weights. It loads from [`crate::NoFiles`].
+    pub fn synthetic(id: &str, quant: Quant) -> Result<Self, Problem> {
+        Ok(Self { config: synthetic::config(id)?, tensors: None, quant, text: None })
+    }
+
+    pub fn layers(&self) -> u32 {
+        self.config.layers as u32
+    }
+
+    /// Rows of the embedding, which may be more than the tokenizer has tokens.
+    pub fn vocabulary(&self) -> u32 {
+        self.config.vocabulary as u32
+    }
+
+    pub fn max_context(&self) -> u32 {
+        self.config.max_context as u32
+    }
+
+    /// The tokenizer and the chat template, once. A synthetic model has none.
+    pub fn take_text(&mut self) -> Option<TextAssets> {
+        self.text.take()
+    }
+
+    /// The bytes of a stage's weights, caches and scratch, on either executor.
+    pub fn memory_needed(&self, plan: &StagePlan) -> u64 {
+        let graph = self.blueprint(plan).graph;
+        let context = u64::from(plan.context);
+        weight_bytes(&graph) + context * cache_bytes(&graph) + self.scratch_bytes(&graph, context)
+    }
+
+    /// The bytes of weights and caches that decoding one token reads, after `depth` others.
+    pub fn bytes_per_token(&self, depth: u32) -> u64 {
+        let graph = self.blueprint(&StagePlan::whole(self, depth)).graph;
+        let lookup_only = graph.embedding.filter(|_| !self.config.tied_head);
+        let unread = lookup_only.map_or(0, |table| graph.matrices[table.0].bytes());
+        weight_bytes(&graph) - unread + u64::from(depth) * cache_bytes(&graph)
+    }
+
+    /// The plan's graph, with its matrices in the types that they run in.
+    pub(crate) fn blueprint(&self, plan: &StagePlan) -> Blueprint {
+        let layers = plan.layers.start as usize..plan.layers.end.min(self.layers()) as usize;
+        let mut blueprint = self.config.describe(layers, plan.ends);
+        for weight in &blueprint.weights {
+            if let Slot::Matrix(matrix) = weight.slot {
+                blueprint.graph.matrices[matrix.0].weight_type = self.running_type(weight);
+            }
+        }
+        blueprint
+    }
+
+    fn running_type(&self, weight: &Weight) -> WeightType {
+        match (self.quant, &self.tensors) {
+            // An error in the head reaches the logits directly, so it keeps eight bits.
+            (Quant::Q4_0, _) if !weight.is_vocabulary() => WeightType::Q4_0,
+            (Quant::Q4_0 | Quant::Q8_0, _) => WeightType::Q8_0,
+            (Quant::None, Some(tensors)) => tensors[&weight.name].weight_type,
+            (Quant::None, None) => WeightType::BF16,
+        }
+    }
+
+    /// An upper estimate: a step's tensors and a copy of them, the sampler's lists, RoPE's table and
+    /// attention's partial results.
+    fn scratch_bytes(&self, graph: &Graph, context: u64) -> u64 {
+        const MOST_ROWS: u64 = 512;
+        let row: u64 = graph.tensors.iter().map(|&width| width as u64).sum();
+        let sampler = graph.head.map_or(0, |_| 4 * self.config.vocabulary as u64);
+        let position = (self.config.rope.size + 2 * self.config.heads) as u64;
+        4 * (2 * MOST_ROWS * row + sampler + context * position)
+    }
+}
+
+fn weight_bytes(graph: &Graph) -> u64 {
+    let vectors = graph.vectors.iter().map(|&length| 4 * length as u64);
+    graph.matrices.iter().map(MatrixShape::bytes).chain(vectors).sum()
+}
+
+/// One position's keys and values, in f16.
+fn cache_bytes(graph: &Graph) -> u64 {
+    graph.attentions().map(|op| (2 * op.kv_heads * op.head_size * 2) as u64).sum()
+}

@@ -1,0 +1,33 @@
+//! Where a model's bytes come from: a disk, a browser's storage or ranges of a URL.
+
+use std::ops::Range;
+
+use pooled_protocol::problem::{Code, Problem};
+
+/// One GGUF file; or safetensors, in one file or in shards, with `config.json`, `tokenizer.json`,
+/// `tokenizer_config.json` and, where the model has one, `chat_template.jinja`.
+pub trait Source {
+    fn files(&self) -> &[FileInfo];
+
+    /// `file` is an index into [`Self::files`], and `range` lies within its size.
+    async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileInfo {
+    pub name: String,
+    pub size: u64,
+}
+
+/// The source of a synthetic model.
+pub struct NoFiles;
+
+impl Source for NoFiles {
+    fn files(&self) -> &[FileInfo] {
+        &[]
+    }
+
+    async fn read(&self, _: usize, _: Range<u64>) -> Result<Vec<u8>, Problem> {
+        Err(Problem::new(Code::ModelMissing, "The model's files are gone: start it again."))
+    }
+}

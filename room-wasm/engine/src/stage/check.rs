@@ -1,0 +1,149 @@
+//! Checks plans and passes, which may come from another device, before an executor sees them.
+
+use std::ops::Range;
+
+use pooled_protocol::limits::MAX_TOP_LOGPROBS;
+use pooled_protocol::pass::{CacheOp, Nudge, Pass, Pick, Rows, Values, Want};
+use pooled_protocol::problem::{Code, Problem};
+
+use super::{LoadedStage, StagePlan};
+use crate::graph::all_finite;
+use crate::model::Model;
+
+/// Returns a refusal of the pass unless the condition holds.
+macro_rules! require {
+    ($holds:expr, $($fault:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(Problem::new(Code::BadRequest, format!("A stage refused a pass: {}.", format_args!($($fault)+))));
+        }
+    };
+}
+
+/// Where a pass's rows go in.
+pub enum Entry<'a> {
+    Tokens(&'a [u32]),
+    Rows(Vec<f32>),
+    Head(Vec<f32>),
+}
+
+pub fn plan(model: &Model, plan: &StagePlan) -> Result<(), Problem> {
+    let (Range { start, end }, layers, most) =
+        (plan.layers.clone(), model.layers(), model.max_context());
+    let message = if !(1..=most).contains(&plan.context) {
+        format!(
+            "This model has no context of {} tokens: choose a `ctx` up to {most}.",
+            plan.context
+        )
+    } else if end > layers || if plan.ends { start != 0 } else { start >= end } {
+        format!(
+            "Layers {start} to {end} are no stage of a model of {layers} layers: deal them again."
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(Code::BadOption, message))
+}
+
+impl LoadedStage {
+    /// Changes nothing, so a refused pass leaves the stage as it was.
+    pub(super) fn admit<'a>(&self, pass: &'a Pass) -> Result<Entry<'a>, Problem> {
+        if let Want::Token(pick) = &pass.want {
+            self.check_pick(pick)?;
+        }
+        match &pass.rows {
+            Rows::Tokens(tokens) => {
+                require!(self.plan.ends, "it has tokens, and this stage has no embedding");
+                self.check_place(pass, tokens.len())?;
+                tokens.iter().try_for_each(|&token| self.check_token(token))?;
+                Ok(Entry::Tokens(tokens))
+            }
+            // Back from the ring. Its cache operations were applied on the way out.
+            &Rows::Activations { layer, count, ref values } if self.plan.ends => {
+                require!(layer == self.layers, "it is for layer {layer}, not for the head");
+                self.unpack(count, values).map(Entry::Head)
+            }
+            &Rows::Activations { layer, count, ref values } => {
+                let first = self.plan.layers.start;
+                require!(
+                    layer == first,
+                    "it is for layer {layer}, and this stage starts at {first}"
+                );
+                self.check_place(pass, count as usize)?;
+                self.unpack(count, values).map(Entry::Rows)
+            }
+        }
+    }
+
+    fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<(), Problem> {
+        let (most, context) = (self.max_rows as usize, self.plan.context);
+        require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
+        let cached = ops.iter().fold(self.cached, |cached, &CacheOp::RollBack(to)| cached.min(to));
+        require!(*pos == cached, "it starts at position {pos}, and the cache ends at {cached}");
+        let end = pos.saturating_add(rows as u32);
+        if end > context { Err(Problem::context_full(end, context)) } else { Ok(()) }
+    }
+
+    fn unpack(&self, count: u32, values: &Values) -> Result<Vec<f32>, Problem> {
+        let (bytes, size) = match values {
+            Values::F16(bytes) => (bytes.len() as u64, 2),
+            Values::F32(bytes) => (bytes.len() as u64, 4),
+        };
+        let width = self.width as u64;
+        let fits = count > 0 && bytes == u64::from(count) * width * size;
+        require!(fits, "its {bytes} bytes are not {count} rows of {width} values");
+        let values = values.unpack();
+        if all_finite(&values) {
+            return Ok(values);
+        }
+        let message =
+            "A device sent numbers that are not finite: run the model without that device.";
+        Err(Problem::new(Code::BadNumbers, message))
+    }
+
+    fn check_token(&self, token: u32) -> Result<(), Problem> {
+        require!(
+            token < self.vocabulary,
+            "token {token} is beyond the model's {}",
+            self.vocabulary
+        );
+        Ok(())
+    }
+
+    fn check_pick(&self, pick: &Pick) -> Result<(), Problem> {
+        let &Pick { vocabulary, temperature, top_p, min_p, .. } = pick;
+        let most = self.vocabulary;
+        require!(
+            (1..=most).contains(&vocabulary),
+            "its vocabulary is {vocabulary}, not 1 to {most}"
+        );
+        require!((0.0..=f32::MAX).contains(&temperature), "its temperature is {temperature}");
+        require!((0.0..=1.0).contains(&top_p), "its top_p is {top_p}, not 0 to 1");
+        require!((0.0..=1.0).contains(&min_p), "its min_p is {min_p}, not 0 to 1");
+        let logprobs = pick.logprobs.unwrap_or(0);
+        require!(
+            logprobs <= MAX_TOP_LOGPROBS,
+            "it asks for {logprobs} logprobs, over {MAX_TOP_LOGPROBS}"
+        );
+        if let Some(mask) = &pick.mask {
+            let words = vocabulary.div_ceil(32) as usize;
+            require!(mask.len() >= words, "its mask has {} words, not {words}", mask.len());
+        }
+        self.check_nudges(&pick.nudges)
+    }
+
+    fn check_nudges(&self, nudges: &[Nudge]) -> Result<(), Problem> {
+        for &Nudge { token, bias, repeat, penalty } in nudges {
+            self.check_token(token)?;
+            let sound = all_finite(&[bias, repeat, penalty]) && repeat > 0.0;
+            require!(
+                sound,
+                "it nudges token {token} by bias {bias}, repeat {repeat}, penalty {penalty}"
+            );
+        }
+        let mut tokens: Vec<u32> = nudges.iter().map(|nudge| nudge.token).collect();
+        tokens.sort_unstable();
+        require!(tokens.is_sorted_by(|a, b| a < b), "it nudges a token twice");
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! A range of a model's layers, loaded on a device and ready for passes.
+
+mod check;
+
+use std::ops::Range;
+
+use pooled_protocol::pass::{Outcome, Pass, Rows, Stage, Values, Want, Wire};
+use pooled_protocol::problem::{Code, Problem};
+
+use self::check::Entry;
+use crate::device::{AnyExecutor, Device};
+use crate::graph::{Capacity, Executor, Input, Output, Step, Wanted, all_finite};
+use crate::model::Model;
+use crate::source::Source;
+use crate::{load, synthetic};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StagePlan {
+    pub layers: Range<u32>,
+    /// The embedding and the head. The stage that has them starts at layer 0.
+    pub ends: bool,
+    pub context: u32,
+    pub wire: Wire,
+}
+
+impl StagePlan {
+    pub fn whole(model: &Model, context: u32) -> Self {
+        Self { layers: 0..model.layers(), ends: true, context, wire: Wire::default() }
+    }
+}
+
+pub struct LoadedStage {
+    pub(crate) executor: AnyExecutor,
+    plan: StagePlan,
+    /// The model's, so also the layer that the head counts as.
+    layers: u32,
+    width: usize,
+    vocabulary: u32,
+    max_rows: u32,
+    /// Positions in the caches.
+    cached: u32,
+}
+
+impl LoadedStage {
+    /// `progress` is given the bytes done and the bytes in all.
+    pub async fn load(
+        model: &Model,
+        source: &impl Source,
+        plan: &StagePlan,
+        device: &Device,
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Self, Problem> {
+        check::plan(model, plan)?;
+        let blueprint = model.blueprint(plan);
+        let max_rows = device.max_rows().min(plan.context);
+        let capacity = Capacity { context: plan.context as usize, rows: max_rows as usize };
+        let mut executor = device.executor(&blueprint.graph, capacity).await?;
+        match &model.tensors {
+            Some(tensors) => {
+                load::stream(&mut executor, &blueprint, tensors, source, progress).await?
+            }
+            None => synthetic::fill(&mut executor, &blueprint, progress).await?,
+        }
+        executor.finish_loading().await?;
+        let (layers, width, vocabulary) = (model.layers(), model.config.width, model.vocabulary());
+        Ok(Self { executor, plan: plan.clone(), layers, width, vocabulary, max_rows, cached: 0 })
+    }
+
+    async fn through_layers(
+        &mut self,
+        pass: &Pass,
+        input: Input<'_>,
+        rows: u32,
+    ) -> Result<Output, Problem> {
+        let finishes = self.plan.layers.end == self.layers;
+        let want = match &pass.want {
+            want if finishes && (self.plan.ends || *want == Want::Nothing) => of_head(want),
+            _ => Wanted::Rows,
+        };
+        // Should the step fail, what it wrote is forgotten.
+        self.cached = pass.pos;
+        let output = self.executor.step(Step { pos: pass.pos as usize, input, want }).await?;
+        self.cached += rows;
+        Ok(output)
+    }
+
+    /// The pass for the next stage. The head needs only the last row.
+    fn forward(&self, pass: Pass, values: &[f32]) -> Result<Pass, Problem> {
+        if !all_finite(values) {
+            let Range { start, end } = self.plan.layers;
+            let message = format!(
+                "Layers {start} to {end} gave numbers that are not finite: \
+                 the model's file may be damaged, so download it again."
+            );
+            return Err(Problem::new(Code::BadNumbers, message));
+        }
+        let (layer, rows) = (self.plan.layers.end, (values.len() / self.width) as u32);
+        let skipped = if layer == self.layers { rows - 1 } else { 0 };
+        let values = Values::pack(&values[skipped as usize * self.width..], self.plan.wire);
+        let rows = Rows::Activations { layer, count: rows - skipped, values };
+        Ok(Pass { pos: pass.pos + skipped, rows, ..pass })
+    }
+}
+
+impl Stage for LoadedStage {
+    fn max_rows(&self) -> u32 {
+        self.max_rows
+    }
+
+    async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
+        let (output, at_head) = match self.admit(&pass)? {
+            Entry::Tokens(tokens) => {
+                let output =
+                    self.through_layers(&pass, Input::Tokens(tokens), tokens.len() as u32).await?;
+                (output, self.plan.layers.end == self.layers)
+            }
+            Entry::Rows(values) => {
+                let rows = (values.len() / self.width) as u32;
+                (self.through_layers(&pass, Input::Rows(&values), rows).await?, false)
+            }
+            Entry::Head(values) => {
+                let input = Input::HeadRow(&values[values.len() - self.width..]);
+                let step = Step { pos: pass.pos as usize, input, want: of_head(&pass.want) };
+                (self.executor.step(step).await?, true)
+            }
+        };
+        Ok(match output {
+            Output::Nothing => Outcome::Cached,
+            Output::Token(picked) => Outcome::Token(picked),
+            Output::Values(logits) if at_head => Outcome::Logits(logits),
+            Output::Values(rows) => Outcome::Forward(self.forward(pass, &rows)?),
+        })
+    }
+}
+
+fn of_head(want: &Want) -> Wanted<'_> {
+    match want {
+        Want::Nothing => Wanted::Nothing,
+        Want::Token(pick) => Wanted::Token(pick),
+        Want::Logits => Wanted::Logits,
+    }
+}
