@@ -1,0 +1,221 @@
+//! The device: opening it, submitting to it, reading from it, and what goes wrong on it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use bytemuck::Pod;
+use futures::channel::oneshot;
+use pooled_protocol::problem::{Code, Problem};
+
+use super::Variant;
+
+/// An open device. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    pub(super) device: wgpu::Device,
+    queue: wgpu::Queue,
+    pub(super) forced_variant: Option<Variant>,
+    counters: Arc<Mutex<Counters>>,
+    /// The first error that no scope caught. Nothing after it can be trusted.
+    fault: Arc<OnceLock<Problem>>,
+}
+
+/// Totals since the device was opened.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub dispatches: u64,
+    pub submits: u64,
+    pub buffers: u64,
+    pub bind_groups: u64,
+    pub pipelines: u64,
+    pub readback_bytes: u64,
+}
+
+impl Counters {
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            dispatches: self.dispatches - earlier.dispatches,
+            submits: self.submits - earlier.submits,
+            buffers: self.buffers - earlier.buffers,
+            bind_groups: self.bind_groups - earlier.bind_groups,
+            pipelines: self.pipelines - earlier.pipelines,
+            readback_bytes: self.readback_bytes - earlier.readback_bytes,
+        }
+    }
+}
+
+impl Gpu {
+    /// Opens the fastest adapter with all that its limits allow.
+    pub async fn open() -> Result<Self, Problem> {
+        Self::open_with(wgpu::Adapter::limits).await
+    }
+
+    /// Opens it as if it had only these limits.
+    pub async fn open_within(limits: wgpu::Limits) -> Result<Self, Problem> {
+        Self::open_with(|_| limits).await
+    }
+
+    async fn open_with(
+        limits: impl FnOnce(&wgpu::Adapter) -> wgpu::Limits,
+    ) -> Result<Self, Problem> {
+        let instance =
+            wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+        let power_preference = wgpu::PowerPreference::HighPerformance;
+        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        let adapter =
+            instance.request_adapter(&options).await.map_err(|_| no_gpu("there is no adapter"))?;
+        let wanted =
+            wgpu::DeviceDescriptor { required_limits: limits(&adapter), ..Default::default() };
+        let (device, queue) = adapter.request_device(&wanted).await.map_err(no_gpu)?;
+
+        let fault = Arc::<OnceLock<Problem>>::default();
+        let (on_error, on_loss) = (fault.clone(), fault.clone());
+        device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(problem_of(error))));
+        device.set_device_lost_callback(move |_, cause| _ = on_loss.set(lost(cause)));
+        Ok(Self { device, queue, forced_variant: None, counters: Arc::default(), fault })
+    }
+
+    /// The same device, where executors use this variant for everything and measure no other.
+    pub fn with_variant(&self, variant: Variant) -> Self {
+        Self { forced_variant: Some(variant), ..self.clone() }
+    }
+
+    #[cfg(not(target_arch = "wasm32"))]
+    pub fn name(&self) -> String {
+        self.device.adapter_info().name
+    }
+
+    /// Browsers leave most of these empty, and `wgpu` passes on only the description.
+    #[cfg(target_arch = "wasm32")]
+    pub fn name(&self) -> String {
+        let info = self.device.as_webgpu().map(|device| device.adapter_info());
+        let parts =
+            info.iter().flat_map(|info| [info.vendor(), info.architecture(), info.description()]);
+        let known: Vec<String> = parts.filter(|part| !part.is_empty()).collect();
+        if known.is_empty() { "WebGPU".into() } else { known.join(" ") }
+    }
+
+    /// Whether the adapter is a program on the CPU, such as lavapipe or SwiftShader.
+    pub fn is_software(&self) -> bool {
+        self.device.adapter_info().device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// The rows of a prefill step. A step cannot be cancelled, so it should be over in seconds.
+    pub fn max_rows(&self) -> usize {
+        if self.is_software() { 16 } else { 256 }
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.count(|counters| *counters)
+    }
+
+    /// Frees the device now. Whatever still uses it gets [`Code::GpuLost`].
+    pub fn close(&self) {
+        self.device.destroy();
+        _ = self.fault.set(lost("it was closed"));
+    }
+
+    pub(super) fn count<T>(&self, change: impl FnOnce(&mut Counters) -> T) -> T {
+        change(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Runs `work`, which creates things on the device. Those report failure only to error scopes.
+    pub(super) async fn scoped<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes = [Validation, Internal, OutOfMemory].map(|f| self.device.push_error_scope(f));
+        let result = work();
+        // Running out of memory comes first, as it causes validation errors.
+        let errors: Vec<_> = scopes.into_iter().rev().map(|scope| scope.pop()).collect();
+        let error = futures::future::join_all(errors).await.into_iter().flatten().next();
+        self.check()?;
+        error.map_or(result, |error| Err(problem_of(error)))
+    }
+
+    /// Takes effect with the next submit.
+    pub(super) fn write<T: Pod>(&self, buffer: &wgpu::Buffer, offset: usize, values: &[T]) {
+        if !values.is_empty() {
+            self.queue.write_buffer(buffer, offset as u64, bytemuck::cast_slice(values));
+        }
+    }
+
+    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) {
+        self.count(|counters| counters.submits += 1);
+        self.queue.submit([encoder.finish()]);
+    }
+
+    /// Waits for the submits that fill a read-back buffer, and returns its first `count` values.
+    pub(super) async fn read<T: Pod>(
+        &self,
+        readback: &wgpu::Buffer,
+        count: usize,
+    ) -> Result<Vec<T>, Problem> {
+        self.check()?;
+        let bytes = (count * size_of::<T>()) as u64;
+        self.count(|counters| counters.readback_bytes += bytes);
+        let (sender, mapped) = oneshot::channel();
+        readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
+        let _unmap = Unmap(readback);
+        self.poll()?;
+        let mapped = mapped.await;
+        self.check()?;
+        mapped.map_err(lost)?.map_err(lost)?;
+        let view = readback.get_mapped_range(..bytes).map_err(lost)?;
+        Ok(bytemuck::pod_collect_to_vec(&view))
+    }
+
+    /// Blocks natively; a browser polls by itself. `wgpu` panics if the device is lost meanwhile.
+    fn poll(&self) -> Result<(), Problem> {
+        let wait = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()));
+        catch_unwind(wait).map_err(|_| lost("the driver failed"))?.map_err(lost)?;
+        Ok(())
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        self.fault.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+/// Leaves a buffer usable even when a read is dropped half-way.
+struct Unmap<'a>(&'a wgpu::Buffer);
+
+impl Drop for Unmap<'_> {
+    fn drop(&mut self) {
+        self.0.unmap();
+    }
+}
+
+fn no_gpu(cause: impl ToString) -> Problem {
+    let remedy = if cfg!(target_arch = "wasm32") {
+        "Use a current Chrome, Edge or Safari with hardware acceleration on, over https or on \
+         localhost, or run on the CPU with `?executor=cpu`."
+    } else {
+        "Install a Vulkan, Metal or Direct3D 12 driver, or run on the CPU with `--executor cpu`."
+    };
+    Problem::new(Code::NoGpu, format!("WebGPU is not available: {}. {remedy}", cause.to_string()))
+}
+
+fn lost(cause: impl ToString) -> Problem {
+    let message = format!(
+        "The GPU was lost ({}): load the model again. If it recurs, update the graphics driver \
+         or choose a smaller model.",
+        cause.to_string()
+    );
+    Problem::new(Code::GpuLost, message)
+}
+
+fn problem_of(error: wgpu::Error) -> Problem {
+    match error {
+        wgpu::Error::OutOfMemory { .. } => Problem::new(
+            Code::OutOfMemory,
+            "The GPU is out of memory: close other programs that use it, \
+             or choose a smaller model or `ctx`.",
+        ),
+        other => Problem::new(
+            Code::Internal,
+            format!("The GPU refused the engine's work, so use the CPU executor for now: {other}"),
+        ),
+    }
+}

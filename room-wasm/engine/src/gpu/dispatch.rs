@@ -1,0 +1,174 @@
+//! Dispatches: made once, encoded for every step.
+
+use std::collections::HashMap;
+
+use bytemuck::Pod;
+use pooled_protocol::problem::Problem;
+use wgpu::{Buffer, BufferBindingType};
+
+use super::Gpu;
+use super::batch::Batch;
+use super::kernel::Kernel;
+
+/// A kernel with its buffers.
+pub struct Dispatch {
+    pipeline: wgpu::ComputePipeline,
+    bind_group: wgpu::BindGroup,
+    grid: Box<Grid>,
+}
+
+/// How many workgroups a batch takes. None leaves the dispatch out.
+type Grid = dyn Fn(Batch) -> [u32; 2] + Send + Sync;
+
+#[derive(Clone, Copy)]
+pub enum Binding<'a> {
+    Uniform(&'a Buffer),
+    Read(&'a Buffer),
+    Write(&'a Buffer),
+}
+
+/// Makes dispatches. Those of the same kernel and constants, as a model's layers have, share a
+/// pipeline.
+pub struct Compiler<'a> {
+    pub gpu: &'a Gpu,
+    batch: &'a Buffer,
+    pipelines: HashMap<String, (wgpu::ComputePipeline, wgpu::BindGroupLayout)>,
+}
+
+impl<'a> Compiler<'a> {
+    /// `batch` is binding 0 of every kernel.
+    pub fn new(gpu: &'a Gpu, batch: &'a Buffer) -> Self {
+        Self { gpu, batch, pipelines: HashMap::new() }
+    }
+
+    /// `bindings` are numbered from 1.
+    pub fn dispatch(
+        &mut self,
+        kernel: &Kernel,
+        bindings: &[Binding],
+        grid: impl Fn(Batch) -> [u32; 2] + Send + Sync + 'static,
+    ) -> Dispatch {
+        let bindings = [&[Binding::Uniform(self.batch)], bindings].concat();
+        let compile = || compile(self.gpu, kernel, &bindings);
+        let (pipeline, layout) = self.pipelines.entry(kernel.name()).or_insert_with(compile);
+        let entries: Vec<_> = (0..).zip(&bindings).map(|(at, binding)| binding.entry(at)).collect();
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        self.gpu.count(|counters| counters.bind_groups += 1);
+        let bind_group = self.gpu.device.create_bind_group(&descriptor);
+        Dispatch { pipeline: pipeline.clone(), bind_group, grid: Box::new(grid) }
+    }
+}
+
+fn compile(
+    gpu: &Gpu,
+    kernel: &Kernel,
+    bindings: &[Binding],
+) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout) {
+    let (device, label) = (&gpu.device, Some(kernel.file));
+    gpu.count(|counters| counters.pipelines += 1);
+    let entries: Vec<_> = (0..).zip(bindings).map(|(at, binding)| binding.layout(at)).collect();
+    let group = device
+        .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+    let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &[Some(&group)],
+        immediate_size: 0,
+    });
+    let source = wgpu::ShaderSource::Wgsl(kernel.source().into());
+    // A counter in every loop would keep compilers from unrolling any. Bounds are still checked.
+    let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
+    // SAFETY: every loop in our kernels ends, whatever its buffers hold.
+    let module = unsafe {
+        device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks)
+    };
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&layout),
+        module: &module,
+        entry_point: None,
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: false,
+        },
+        cache: None,
+    });
+    (pipeline, group)
+}
+
+impl<'a> Binding<'a> {
+    fn entry(self, binding: u32) -> wgpu::BindGroupEntry<'a> {
+        let (Self::Uniform(buffer) | Self::Read(buffer) | Self::Write(buffer)) = self;
+        wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() }
+    }
+
+    fn layout(self, binding: u32) -> wgpu::BindGroupLayoutEntry {
+        let ty = match self {
+            Self::Uniform(_) => BufferBindingType::Uniform,
+            Self::Read(_) => BufferBindingType::Storage { read_only: true },
+            Self::Write(_) => BufferBindingType::Storage { read_only: false },
+        };
+        wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        }
+    }
+}
+
+/// Work that goes to the device in one submit.
+pub struct Commands<'a> {
+    gpu: &'a Gpu,
+    encoder: wgpu::CommandEncoder,
+}
+
+impl<'a> Commands<'a> {
+    pub fn new(gpu: &'a Gpu) -> Self {
+        Self { gpu, encoder: gpu.device.create_command_encoder(&Default::default()) }
+    }
+
+    /// Encodes one pass.
+    pub fn run<'d>(
+        mut self,
+        dispatches: impl IntoIterator<Item = &'d Dispatch>,
+        batch: Batch,
+    ) -> Self {
+        let mut pass = self.encoder.begin_compute_pass(&Default::default());
+        for dispatch in dispatches {
+            let [x, y] = (dispatch.grid)(batch);
+            if x > 0 && y > 0 {
+                self.gpu.count(|counters| counters.dispatches += 1);
+                pass.set_pipeline(&dispatch.pipeline);
+                pass.set_bind_group(0, &dispatch.bind_group, &[]);
+                pass.dispatch_workgroups(x, y, 1);
+            }
+        }
+        drop(pass);
+        self
+    }
+
+    pub fn submit(self) {
+        self.gpu.submit(self.encoder);
+    }
+
+    /// Submits, waits, and returns the first `count` values of `source`.
+    pub async fn read<T: Pod>(
+        mut self,
+        source: &Buffer,
+        count: usize,
+        readback: &Buffer,
+    ) -> Result<Vec<T>, Problem> {
+        let gpu = self.gpu;
+        self.encoder.copy_buffer_to_buffer(source, 0, readback, 0, (count * size_of::<T>()) as u64);
+        self.submit();
+        gpu.read(readback, count).await
+    }
+
+    /// Submits and waits. Unlike `on_submitted_work_done`, a read fails when the device is lost.
+    pub async fn finish(mut self, readback: &Buffer) -> Result<(), Problem> {
+        let gpu = self.gpu;
+        self.encoder.clear_buffer(readback, 0, Some(4));
+        self.submit();
+        gpu.read::<u32>(readback, 1).await.map(drop)
+    }
+}

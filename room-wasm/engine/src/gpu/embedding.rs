@@ -1,0 +1,44 @@
+//! From tokens to rows.
+
+use std::ops::Range;
+
+use wgpu::Buffer;
+
+use super::dispatch::{Binding, Compiler, Dispatch};
+use super::kernel::{Kernel, THREADS};
+use super::weights::{Rows, Weights};
+use crate::graph::Matrix;
+
+/// A dispatch for each part of the table, with the tokens that it holds.
+#[derive(Default)]
+pub struct Embedding(Vec<(Range<usize>, Dispatch)>);
+
+impl Embedding {
+    pub fn plan(
+        compiler: &mut Compiler,
+        weights: &Weights,
+        (table, vocabulary): (Matrix, usize),
+        [tokens, out]: [&Buffer; 2],
+    ) -> Self {
+        let parts = weights.cuts(&[table], vocabulary).into_iter().map(|(first, spans)| {
+            let rows = Rows::new(first, &spans);
+            let bindings =
+                [Binding::Read(spans[0].buffer), Binding::Read(tokens), Binding::Write(out)];
+            let groups = (rows.columns / 32).div_ceil(THREADS) as u32;
+            let dispatch =
+                compiler.dispatch(&kernel(&rows), &bindings, move |batch| [groups, batch.rows]);
+            (first..first + rows.count, dispatch)
+        });
+        Self(parts.collect())
+    }
+
+    pub fn dispatches(&self, tokens: &[u32]) -> impl Iterator<Item = &Dispatch> {
+        let is_needed =
+            |part: &Range<usize>| tokens.iter().any(|&token| part.contains(&(token as usize)));
+        self.0.iter().filter(move |(part, _)| is_needed(part)).map(|(_, dispatch)| dispatch)
+    }
+}
+
+pub fn kernel(rows: &Rows) -> Kernel {
+    Kernel::new("embed.wgsl", rows.constants())
+}

@@ -1,0 +1,71 @@
+//! WGSL from templates.
+//!
+//! WGSL has no includes, and compilers do not reliably unroll loops over registers. So the files in
+//! `wgsl/` are Jinja templates: `#` starts a statement and `{{ }}` holds an expression.
+
+use std::sync::LazyLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, UndefinedBehavior, Value};
+
+/// The workgroup of a kernel whose threads are independent.
+pub const THREADS: usize = 64;
+
+/// A template with its constants.
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    pub file: &'static str,
+    constants: Value,
+}
+
+macro_rules! files {
+    ($($file:literal,)*) => { [$(($file, include_str!(concat!("wgsl/", $file)))),*] };
+}
+
+static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
+    let files = files![
+        "attend.wgsl",
+        "attend_solo.wgsl",
+        "attend_team.wgsl",
+        "bandwidth.wgsl",
+        "embed.wgsl",
+        "heads.wgsl",
+        "logprobs.wgsl",
+        "matmul.wgsl",
+        "matvec.wgsl",
+        "merge.wgsl",
+        "pick.wgsl",
+        "prelude.wgsl",
+        "product.wgsl",
+        "rope.wgsl",
+        "sampling.wgsl",
+        "survey.wgsl",
+        "tally.wgsl",
+        "weights.wgsl",
+    ];
+    let mut templates = Environment::new();
+    let syntax = SyntaxConfig::builder().line_statement_prefix("#").build();
+    templates.set_syntax(syntax.expect("the prefix clashes with no delimiter"));
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.add_global("threads", THREADS);
+    for (file, source) in files {
+        templates.add_template(file, source).expect("our templates parse");
+    }
+    templates
+});
+
+impl Kernel {
+    pub fn new(file: &'static str, constants: Value) -> Self {
+        Self { file, constants }
+    }
+
+    /// Kernels of the same name have the same source.
+    pub fn name(&self) -> String {
+        format!("{} {}", self.file, self.constants)
+    }
+
+    pub fn source(&self) -> String {
+        let whole = format!("#include 'prelude.wgsl'\n#include '{}'\n", self.file);
+        TEMPLATES.render_str(&whole, self.constants.clone()).expect("our templates render")
+    }
+}

@@ -1,0 +1,65 @@
+//! Buffers, and their end.
+
+use pooled_protocol::problem::{Code, Problem};
+use wgpu::{Buffer, BufferUsages};
+
+use super::Gpu;
+
+/// Makes buffers and frees them when dropped, where a browser would wait for its collector.
+pub struct Memory {
+    gpu: Gpu,
+    buffers: Vec<Buffer>,
+}
+
+impl Memory {
+    pub fn new(gpu: &Gpu) -> Self {
+        Self { gpu: gpu.clone(), buffers: Vec::new() }
+    }
+
+    /// The most bytes that a kernel can see of one buffer. Its indices are 32 bits.
+    pub fn largest_binding(&self) -> u64 {
+        let limits = self.gpu.device.limits();
+        limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31)
+    }
+
+    /// Zeroed storage for as many 4-byte words as the product of `shape`.
+    pub fn storage(&mut self, what: &str, shape: &[usize]) -> Result<Buffer, Problem> {
+        let bytes = shape.iter().fold(4, |bytes: u64, &side| bytes.saturating_mul(side as u64));
+        let limit = self.largest_binding();
+        if bytes > limit {
+            let message = format!(
+                "The model needs {bytes} bytes in one piece for {what}, and this GPU binds at most \
+                 {limit}: choose a smaller `ctx` or model, or use the CPU executor."
+            );
+            return Err(Problem::new(Code::OutOfMemory, message));
+        }
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC;
+        Ok(self.create(what, bytes, usage))
+    }
+
+    pub fn uniform<T>(&mut self, what: &str) -> Buffer {
+        self.create(what, size_of::<T>() as u64, BufferUsages::UNIFORM)
+    }
+
+    pub fn readback(&mut self, bytes: u64) -> Buffer {
+        self.create("read-back", bytes, BufferUsages::MAP_READ)
+    }
+
+    fn create(&mut self, what: &str, bytes: u64, usage: BufferUsages) -> Buffer {
+        self.gpu.count(|counters| counters.buffers += 1);
+        let buffer = self.gpu.device.create_buffer(&wgpu::BufferDescriptor {
+            label: Some(what),
+            size: bytes.max(1).next_multiple_of(16),
+            usage: usage | BufferUsages::COPY_DST,
+            mapped_at_creation: false,
+        });
+        self.buffers.push(buffer.clone());
+        buffer
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.buffers.iter().for_each(Buffer::destroy);
+    }
+}

@@ -1,0 +1,53 @@
+// The model's own log-probabilities of the picked token and of the likeliest ones.
+#include "tally.wgsl"
+
+@group(0) @binding(3) var<storage> logits: array<f32>;
+@group(0) @binding(4) var<storage> peaks: array<Peak>;
+
+// This thread's likeliest token after `previous`, looking only at chunks that reach `lowest`.
+fn own_next(thread: u32, previous: Entry, lowest: f32) -> Entry {
+    var best = Entry(LOWEST, NO_TOKEN);
+    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+        let top = peaks[chunk].top;
+        if top < lowest || top <= best.score {
+            continue;
+        }
+        for (var token = chunk * 32u; token < min(chunk * 32u + 32u, TOKENS); token++) {
+            let entry = Entry(logits[token], token);
+            if better(previous, entry).token != token {
+                best = better(best, entry);
+            }
+        }
+    }
+    return best;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(local_invocation_index) thread: u32) {
+    var own_top = LOWEST;
+    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+        own_top = max(own_top, peaks[chunk].top);
+    }
+    let top = largest(thread, own_top);
+    var own = empty_tally();
+    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+        own.mass += peaks[chunk].mass * share_of(peaks[chunk].top, top, 1.0);
+    }
+    let log_mass = log(across_threads(thread, own).mass);
+    if thread == 0u {
+        picked.logprob = logits[min(picked.token, TOKENS - 1u)] - top - log_mass;
+    }
+
+    let lowest = reached_by(thread, own_top, pick.alternatives);
+    var previous = Entry(-LOWEST, NO_TOKEN);
+    for (var place = 0u; place < pick.alternatives; place++) {
+        // Only the thread that won the last place needs a new candidate.
+        if own.best.token == previous.token {
+            own.best = own_next(thread, previous, lowest);
+        }
+        previous = across_threads(thread, own).best;
+        if thread == 0u {
+            picked.alternatives[place] = Entry(previous.score - top - log_mass, previous.token);
+        }
+    }
+}

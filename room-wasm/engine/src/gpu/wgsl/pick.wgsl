@@ -1,0 +1,141 @@
+// Chooses the token, without sorting. Top-k, top-p and min-p each keep the logits from some floor
+// up, and the token is the best draw at or above the highest floor.
+#include "tally.wgsl"
+
+@group(0) @binding(3) var<storage> adjusted: array<vec4<f32>>;
+@group(0) @binding(4) var<storage> chunks: array<Chunk>;
+
+// Floors are ranks: integers in the order of their logits, so that `rank + 1` means "larger".
+fn rank(logit: f32) -> u32 {
+    let bits = bitcast<u32>(logit);
+    return select(0x80000000u + bits, 0u - bits, bits >= 0x80000000u);
+}
+
+fn rank_of(token: u32) -> u32 {
+    return rank(adjusted[token >> 2u][token & 3u]);
+}
+
+// The count and the probability of the tokens from `lowest` up.
+fn census(thread: u32, lowest: u32, top: f32) -> Tally {
+    var own = empty_tally();
+    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+        if rank(chunks[chunk].peak.top) < lowest {
+            continue;
+        }
+        for (var q = 0u; q < 8u; q++) {
+            let quad = adjusted[chunk * 8u + q];
+            #for c in range(4)
+            let keeps{{c}} = rank(quad[{{c}}]) >= lowest;
+            own.count += u32(keeps{{c}});
+            own.mass += select(0.0, share_of(quad[{{c}}], top, pick.temperature), keeps{{c}});
+            #endfor
+        }
+    }
+    return across_threads(thread, own);
+}
+
+// The token with the best draw from `lowest` up.
+fn draw(thread: u32, lowest: u32) -> u32 {
+    var own = empty_tally();
+    for (var index = thread; index < CHUNKS; index += THREADS) {
+        let chunk = chunks[index];
+        if rank(chunk.peak.top) < lowest || chunk.draw.score < own.best.score {
+            continue;
+        }
+        if rank_of(chunk.draw.token) >= lowest {
+            own.best = better(own.best, chunk.draw);
+            continue;
+        }
+        for (var token = index * 32u; token < index * 32u + 32u; token++) {
+            let logit = adjusted[token >> 2u][token & 3u];
+            if rank(logit) >= lowest {
+                own.best = better(own.best, with_noise(logit, token));
+            }
+        }
+    }
+    return across_threads(thread, own).best.token;
+}
+
+struct Kept {
+    lowest: u32,
+    mass: f32,
+}
+
+// Bisects for a floor that keeps the k largest logits and their equals.
+fn top_k(thread: u32, own_top: f32, top: f32) -> Kept {
+    var low = max(rank(reached_by(thread, own_top, pick.top_k)), rank(LOWEST) + 1u);
+    var high = rank(top);
+    var kept = census(thread, low, top);
+    while kept.count > pick.top_k && low < high {
+        let middle = high - (high - low) / 2u;
+        let above = census(thread, middle, top);
+        if above.count >= pick.top_k {
+            low = middle;
+            kept = above;
+        } else {
+            high = middle - 1u;
+        }
+    }
+    return Kept(low, kept.mass);
+}
+
+fn whole_mass(thread: u32, top: f32) -> f32 {
+    var own = empty_tally();
+    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+        let peak = chunks[chunk].peak;
+        own.mass += peak.mass * share_of(peak.top, top, pick.temperature);
+    }
+    return across_threads(thread, own).mass;
+}
+
+// Top-p keeps a token if the larger ones hold less than p. A draw that fails takes all below it
+// along, so the next is among the larger ones. Most first draws pass.
+fn top_p(thread: u32, first_draw: u32, top: f32, mass: f32) -> u32 {
+    var token = first_draw;
+    loop {
+        let larger = rank_of(token) + 1u;
+        if larger > rank(top) || census(thread, larger, top).mass < pick.top_p * mass {
+            break;
+        }
+        token = draw(thread, larger);
+    }
+    return token;
+}
+
+fn choose(thread: u32) -> u32 {
+    var own = empty_tally();
+    var own_top = LOWEST;
+    for (var index = thread; index < CHUNKS; index += THREADS) {
+        let chunk = chunks[index];
+        own.best = better(own.best, chunk.draw);
+        own_top = max(own_top, chunk.peak.top);
+    }
+    var token = across_threads(thread, own).best.token;
+    if pick.has_noise == 0u || token >= TOKENS {
+        return token;
+    }
+
+    let top = largest(thread, own_top);
+    var kept: Kept;
+    if pick.top_k > 0u {
+        kept = top_k(thread, own_top, top);
+    } else {
+        kept = Kept(0u, whole_mass(thread, top));
+    }
+    let lowest = max(kept.lowest, rank(top - pick.min_p_gap));
+    if rank_of(token) < lowest {
+        token = draw(thread, lowest);
+    }
+    if pick.top_p < 1.0 {
+        token = top_p(thread, token, top, kept.mass);
+    }
+    return token;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(local_invocation_index) thread: u32) {
+    let token = choose(thread);
+    if thread == 0u {
+        picked.token = token;
+    }
+}

@@ -1,0 +1,34 @@
+// Opens every kernel.
+
+struct Batch {
+    // The first row's position.
+    pos: u32,
+    rows: u32,
+    // Attention cuts the context into `splits` runs of `span` positions.
+    span: u32,
+    splits: u32,
+}
+
+@group(0) @binding(0) var<uniform> batch: Batch;
+
+// WGSL has no infinities.
+const LOWEST = -3.0e38f;
+
+// `exp(x)` for `x ≤ 0`, even where `x` is near `LOWEST`.
+fn decay(x: f32) -> f32 {
+    return exp(max(x, -80.0));
+}
+
+fn unpack_halves(words: vec2<u32>) -> vec4<f32> {
+    return vec4(unpack2x16float(words.x), unpack2x16float(words.y));
+}
+
+fn pack_halves(values: vec4<f32>) -> vec2<u32> {
+    let finite = clamp(values, vec4(-65504.0), vec4(65504.0));
+    return vec2(pack2x16float(finite.xy), pack2x16float(finite.zw));
+}
+
+// Adds a dot product as four multiply-adds, where `sum += dot(a, b)` takes five instructions.
+#macro add_dot(sum, a, b)
+{{sum}} = {{sum}} + {{a}}.x * {{b}}.x + {{a}}.y * {{b}}.y + {{a}}.z * {{b}}.z + {{a}}.w * {{b}}.w;
+#endmacro

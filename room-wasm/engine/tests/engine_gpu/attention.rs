@@ -1,0 +1,124 @@
+use futures::executor::block_on;
+use pooled_engine::graph::{
+    Attention, Capacity, Executor, Input, Op, Output, Pairs, Rope, Step, Wanted,
+};
+
+use crate::twins::{GPU, Net, Twins, each_variant, random};
+
+/// The executors may round a cached value to different f16 neighbours.
+const TOLERANCE: f32 = 2e-3;
+
+struct Case {
+    heads: usize,
+    kv_heads: usize,
+    head_size: usize,
+    rotated: usize,
+    pairs: Pairs,
+    normed: bool,
+}
+
+const SMALL: Case =
+    Case { heads: 2, kv_heads: 1, head_size: 32, rotated: 32, pairs: Pairs::Halves, normed: false };
+
+impl Case {
+    fn width(&self) -> usize {
+        (self.heads + 2 * self.kv_heads) * self.head_size
+    }
+
+    fn net(&self) -> Net {
+        let Self { heads, kv_heads, head_size, .. } = *self;
+        let mut net = Net::default();
+        let (qkv, out) = (net.tensor(self.width()), net.tensor(heads * head_size));
+        let qk_norm = self.normed.then(|| [net.norm(head_size), net.norm(head_size)]);
+        let rope = Rope { base: 1e5, size: self.rotated, pairs: self.pairs };
+        net.graph.ops.push(Op::Attend(Attention {
+            qkv,
+            heads,
+            kv_heads,
+            head_size,
+            qk_norm,
+            rope,
+            out,
+        }));
+        net.graph.output = out;
+        net
+    }
+
+    /// Large enough that the softmax is far from even.
+    fn rows(&self, pos: usize, rows: usize) -> Vec<f32> {
+        random(pos + rows, rows * self.width()).iter().map(|value| 3.0 * value).collect()
+    }
+
+    /// Steps of `(position, rows)`.
+    fn check(&self, steps: &[(usize, usize)]) {
+        let context = steps.iter().map(|(pos, rows)| pos + rows).max().unwrap();
+        let rows = steps.iter().map(|&(_, rows)| rows).max().unwrap();
+        each_variant(&GPU, |gpu| {
+            let mut twins = Twins::new(gpu, &self.net(), Capacity { context, rows });
+            for &(pos, rows) in steps {
+                twins.agree(pos, Input::Rows(&self.rows(pos, rows)), Wanted::Rows, TOLERANCE);
+            }
+        });
+    }
+}
+
+/// Across the ends of splits and tiles, and then back into the cache.
+const STEPS: &[(usize, usize)] =
+    &[(0, 1), (1, 30), (31, 1), (32, 1), (33, 3), (36, 131), (167, 1), (63, 2), (65, 1)];
+
+#[test]
+fn groups_of_three_with_adjacent_pairs() {
+    Case {
+        heads: 9,
+        kv_heads: 3,
+        head_size: 64,
+        rotated: 64,
+        pairs: Pairs::Adjacent,
+        normed: false,
+    }
+    .check(STEPS);
+}
+
+#[test]
+fn groups_of_four_with_norms() {
+    Case { heads: 8, kv_heads: 2, head_size: 128, rotated: 128, normed: true, ..SMALL }
+        .check(STEPS);
+}
+
+#[test]
+fn a_group_of_eight_with_a_partial_rotation() {
+    Case { heads: 8, head_size: 256, rotated: 64, normed: true, ..SMALL }.check(STEPS);
+}
+
+#[test]
+fn groups_of_one_with_a_head_that_is_no_power_of_two() {
+    Case { kv_heads: 2, head_size: 96, rotated: 22, ..SMALL }.check(STEPS);
+}
+
+#[test]
+fn a_group_larger_than_a_task() {
+    Case { heads: 11, rotated: 12, pairs: Pairs::Adjacent, ..SMALL }.check(STEPS);
+}
+
+#[test]
+fn thousands_of_positions_deep() {
+    SMALL.check(&[(0, 1100), (1100, 1000), (2100, 1), (2101, 7), (2047, 1), (2048, 1)]);
+}
+
+fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
+    match block_on(executor.step(Step { pos, input: Input::Rows(rows), want: Wanted::Rows })) {
+        Ok(Output::Values(values)) => values,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn values_beyond_f16_stay_finite_and_stale_nans_stay_out() {
+    each_variant(&GPU, |gpu| {
+        let mut executor = SMALL.net().on_gpu(gpu, Capacity { context: 40, rows: 40 });
+        attend(&mut executor, 0, &vec![f32::NAN; 40 * SMALL.width()]);
+        for value in attend(&mut executor, 0, &vec![1e6; 3 * SMALL.width()]) {
+            assert!((value - 65_504.0).abs() < 1.0, "{value}");
+        }
+    });
+}
