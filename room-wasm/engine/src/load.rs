@@ -7,6 +7,7 @@ use futures::try_join;
 use pooled_protocol::problem::Problem;
 
 use crate::architecture::{Blueprint, Slot, Weight};
+use crate::files::refusal::damaged;
 use crate::files::{self, Stored};
 use crate::graph::{Executor, Graph};
 use crate::source::Source;
@@ -108,6 +109,11 @@ impl<E: Executor> Writer<'_, E> {
 
     async fn write_part(&mut self, part: &Part<'_>, bytes: &[u8]) -> Result<(), Problem> {
         let stored_type = part.stored.weight_type;
+        // A GPU need not carry a NaN through to the logits, where it would be noticed.
+        if !stored_type.all_finite(bytes) {
+            let fault = format!("has numbers that are not finite in `{}`", part.stored.name);
+            return Err(damaged("The model", fault));
+        }
         self.row.resize(part.weight.columns, 0.0);
         let matrix = match part.weight.slot {
             Slot::Matrix(matrix) => matrix,

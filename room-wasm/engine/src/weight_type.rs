@@ -49,6 +49,17 @@ impl WeightType {
         }
     }
 
+    /// Whether every weight in `bytes` is finite: no float, and no scale, has an exponent of ones.
+    pub fn all_finite(self, bytes: &[u8]) -> bool {
+        match self {
+            Self::F32 => none_has::<4>(bytes, 2, 0x7f80),
+            Self::F16 => none_has::<2>(bytes, 0, 0x7c00),
+            Self::BF16 => none_has::<2>(bytes, 0, 0x7f80),
+            Self::Q8_0 => none_has::<34>(bytes, 0, 0x7c00),
+            Self::Q4_0 => none_has::<18>(bytes, 0, 0x7c00),
+        }
+    }
+
     /// Appends `values`, whole blocks of them, in the very bytes that ggml gives them.
     pub fn quantize(self, values: &[f32], out: &mut Vec<u8>) {
         let blocks = values.as_chunks::<BLOCK>().0;
@@ -95,6 +106,13 @@ fn each_block<const N: usize>(
     for (block, values) in bytes.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
         *values = decode(block);
     }
+}
+
+/// Whether no item of `N` bytes has all these `bits` in its two bytes from `at` on.
+#[inline(always)]
+fn none_has<const N: usize>(bytes: &[u8], at: usize, bits: u16) -> bool {
+    let has = |item: &[u8; N]| u16::from_le_bytes([item[at], item[at + 1]]) & bits == bits;
+    !bytes.as_chunks().0.iter().fold(false, |any, item| any | has(item))
 }
 
 fn append_f16(block: &[f32; BLOCK], out: &mut Vec<u8>) {

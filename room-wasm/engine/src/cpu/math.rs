@@ -35,7 +35,8 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     /// ln 2 in two parts, the first of which multiplies exactly.
     const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
-    let clamped = x.max(-87.0).min(88.0);
+    // Unlike `min`, this keeps a NaN.
+    let clamped = x.simd_gt(88.0).select(f32x16::splat(x.token(), 88.0), x);
     let shifted = clamped.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
     let r = n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], clamped));

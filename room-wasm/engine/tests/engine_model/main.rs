@@ -1,1 +1,39 @@
-//! Models on both executors.
+//! Models on both executors: their files, their logits and their stages; and the CPU's kernels.
+
+mod accuracy;
+mod cases;
+mod gguf_files;
+mod kernels;
+mod loading;
+mod passes;
+mod ring;
+mod safetensors_files;
+mod sampling;
+mod stages;
+
+use std::sync::LazyLock;
+
+use futures::executor::block_on;
+use pooled_engine::fixtures::Files;
+use pooled_engine::{Device, Model};
+use pooled_protocol::options::{ExecutorChoice, Quant};
+use pooled_protocol::problem::{Code, Problem};
+
+static GPU: LazyLock<Device> =
+    LazyLock::new(|| block_on(Device::choose(ExecutorChoice::Gpu)).expect("an adapter").0);
+
+fn both_devices() -> [Device; 2] {
+    [Device::Cpu, GPU.clone()]
+}
+
+fn open(files: &Files) -> Result<Model, Problem> {
+    block_on(Model::open(files, Quant::None))
+}
+
+/// The result must be a problem of this code, whose message has all these words.
+#[track_caller]
+fn assert_refused<T>(result: Result<T, Problem>, code: Code, words: &[&str]) {
+    let Err(problem) = result else { panic!("not refused, but should be for {words:?}") };
+    assert_eq!(problem.code, code, "{problem}");
+    assert!(words.iter().all(|word| problem.message.contains(word)), "{problem} lacks {words:?}");
+}

@@ -1,0 +1,94 @@
+//! Logits and quantized bytes against llama.cpp's.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use pooled_engine::fixtures::{self, Arch, Files};
+use pooled_engine::{Device, WeightType};
+use pooled_protocol::options::Quant;
+
+use crate::cases::*;
+use crate::ring::{Ring, largest_difference};
+use crate::{GPU, both_devices};
+
+static ANSWERS: LazyLock<Answers> =
+    LazyLock::new(|| serde_json::from_slice(&std::fs::read(Answers::path()).unwrap()).unwrap());
+
+fn check(
+    files: &Files,
+    quant: Quant,
+    device: &Device,
+    probe: &Probe,
+    model: &str,
+    weight_type: WeightType,
+) {
+    let name = case_name(model, weight_type);
+    let expected = &ANSWERS.models[&name];
+    let logits = Ring::whole(files, quant, device).logits_at(&probe.tokens, &probe.positions);
+    let error = largest_difference(&probe.extract(&logits), &expected.logits);
+    let most = tolerance(device, weight_type, expected.own_error);
+    assert!(error <= most, "{name} on the {}: off by {error}, over {most}", device.describe());
+}
+
+#[test]
+fn gguf_files_of_every_type_agree_with_llama_cpp() {
+    for (arch, weight_type) in tiny_cases() {
+        let file = fixtures::gguf(arch, weight_type, SEED);
+        let hash = &ANSWERS.models[&case_name(arch.name(), weight_type)].sha256;
+        assert_eq!(&sha256(&file), hash, "the generator changed: rerun `engine_oracle --rewrite`");
+        let files = Files::gguf(file);
+        for device in both_devices() {
+            check(&files, Quant::Q8_0, &device, &Probe::tiny(), arch.name(), weight_type);
+        }
+    }
+}
+
+#[test]
+fn safetensors_agree_with_llama_cpp_on_the_same_weights() {
+    use WeightType::{BF16, F16, F32, Q8_0};
+    let cases =
+        [(BF16, 1, Quant::None, BF16), (F16, 3, Quant::None, F16), (F32, 2, Quant::Q8_0, Q8_0)];
+    for arch in Arch::ALL {
+        for (stored, shards, quant, running) in cases {
+            let files = Files::new(fixtures::safetensors_of(arch, stored, shards, SEED));
+            for device in both_devices() {
+                check(&files, quant, &device, &Probe::tiny(), arch.name(), running);
+            }
+        }
+    }
+}
+
+fn check_smollm2(device: &Device) {
+    let folder = std::env::var_os("POOLED_TEST_MODEL").map(PathBuf::from);
+    let folder = folder.expect(
+        "POOLED_TEST_MODEL names the folder of SmolLM2-135M-Instruct; `./dev test` sets it",
+    );
+    let files = Files::copy_of(&folder).expect("POOLED_TEST_MODEL is a readable folder");
+    let probe = Probe::smollm2();
+    for (quant, weight_type) in SMOLLM2_TYPES {
+        check(&files, quant, device, &probe, "smollm2-135m", weight_type);
+    }
+}
+
+#[test]
+fn smollm2_agrees_with_llama_cpp_on_the_cpu() {
+    check_smollm2(&Device::Cpu);
+}
+
+#[test]
+fn smollm2_agrees_with_llama_cpp_on_the_gpu() {
+    check_smollm2(&GPU);
+}
+
+#[test]
+fn quantizing_gives_the_bytes_of_ggml() {
+    for weight_type in WeightType::ALL {
+        let mut bytes = Vec::new();
+        weight_type.quantize(&hard_values(), &mut bytes);
+        assert_eq!(
+            sha256(&bytes),
+            ANSWERS.quantized[&format!("{weight_type:?}")],
+            "{weight_type:?}"
+        );
+    }
+}
