@@ -35,6 +35,8 @@ pub const CHAT_ANSWER_TOKENS: u32 = 1_200;
 pub const MAX_FRAME_BYTES: usize = 3_670_016;
 pub const MAX_REQUEST_CHARS: usize = 1_500_000;
 pub const MAX_MESSAGES: usize = 1_000;
+/// Tool calls in a history. Each is rendered apart, so their number bounds the time to count.
+pub const MAX_PAST_CALLS: usize = 16_000;
 pub const MAX_STOPS: usize = 4;
 pub const MAX_STOP_CHARS: usize = 64;
 pub const MAX_TOOLS: usize = 1_024;

@@ -154,6 +154,7 @@ impl Request {
         require(!self.messages.is_empty(), "`messages` holds no user message: add one.")?;
         at_most("messages", self.messages.len(), MAX_MESSAGES)?;
         at_most("characters of text", self.characters(), MAX_REQUEST_CHARS)?;
+        at_most("past tool calls", self.past_calls(), MAX_PAST_CALLS)?;
         at_most("tools", self.tools.len(), MAX_TOOLS)?;
         for schema in self.schemas() {
             at_most("characters in one schema", schema.json.chars().count(), MAX_SCHEMA_CHARS)?;
@@ -166,6 +167,14 @@ impl Request {
         within("n", Some(self.choices), 1, MAX_CHOICES)?;
         within("top_logprobs", self.logprobs, 0, MAX_TOP_LOGPROBS)?;
         self.sampling.check()
+    }
+
+    fn past_calls(&self) -> usize {
+        let calls = self.messages.iter().map(|message| match message {
+            Message::Assistant { calls, .. } => calls.len(),
+            Message::User(_) | Message::ToolResult { .. } => 0,
+        });
+        calls.sum()
     }
 
     fn schemas(&self) -> impl Iterator<Item = &Schema> {

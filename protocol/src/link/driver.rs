@@ -19,7 +19,10 @@ const BATCH: usize = 64;
 /// What a platform provides.
 pub trait Network {
     /// Opens a websocket of binary messages.
-    async fn dial(&self, url: &str) -> Result<(impl Sink<Vec<u8>>, impl Stream<Item = Vec<u8>>), String>;
+    async fn dial(
+        &self,
+        url: &str,
+    ) -> Result<(impl Sink<Vec<u8>>, impl Stream<Item = Vec<u8>>), String>;
 
     fn now(&self) -> Millis;
 

@@ -1,6 +1,6 @@
 use pooled_protocol::limits::*;
 use pooled_protocol::pass::{Values, Wire};
-use pooled_protocol::request::{Message, Request};
+use pooled_protocol::request::{Call, Message, Request};
 
 fn user(text: String) -> Vec<Message> {
     vec![Message::User(text)]
@@ -21,6 +21,10 @@ fn check_limit(limit: usize, fill: impl Fn(&mut Request, usize)) {
 fn each_limit_admits_itself_and_no_more() {
     check_limit(MAX_REQUEST_CHARS, |request, n| request.messages = user("é".repeat(n)));
     check_limit(MAX_MESSAGES, |request, n| request.messages = vec![Message::User("".into()); n]);
+    check_limit(MAX_PAST_CALLS, |request, n| {
+        let calls = vec![Call { id: "c".into(), name: "f".into(), arguments: "{}".into() }; n];
+        request.messages.push(Message::Assistant { reasoning: None, text: "".into(), calls });
+    });
     check_limit(MAX_STOPS, |request, n| request.stops = vec!["x".into(); n]);
     check_limit(MAX_STOP_CHARS, |request, n| request.stops = vec!["世".repeat(n)]);
     check_limit(MAX_CHOICES.into(), |request, n| request.choices = n as u8);

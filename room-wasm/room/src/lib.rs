@@ -1,1 +1,16 @@
+//! The room: its rules, and the two loops that run them on any platform.
+//!
+//! [`host`] runs the links and the [`Room`]'s rules. [`runner::serve`] runs the model in another
+//! Worker or thread, since a pass can block for seconds while heartbeats and counting must go on.
+//! The two exchange only [`runner::Order`]s and [`runner::Report`]s.
 
+pub mod context;
+mod host;
+pub mod hub;
+pub mod loading;
+mod rules;
+pub mod runner;
+
+pub use host::{Channel, Hosting, host};
+pub use pooled_engine::{FileInfo, Source};
+pub use rules::{Action, Input, Room};

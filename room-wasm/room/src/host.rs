@@ -1,0 +1,110 @@
+//! The loop that joins the rules to the links, the host's own page and the runner.
+
+use std::pin::pin;
+
+use futures::channel::mpsc::unbounded;
+use futures::future::join;
+use futures::{Stream, StreamExt, select_biased};
+use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::link::{self, HostCommand, HostEnd, HostEvent, LinkEvent, LinkId, Network};
+
+use crate::runner::{Order, Report};
+use crate::{Action, Input, Room};
+
+pub struct Hosting {
+    pub secret: HostSecret,
+    /// Of the relay.
+    pub origin: String,
+    pub name: String,
+    pub open_door: bool,
+}
+
+/// Both directions of a connection to another thread or Worker.
+pub struct Channel<S, F> {
+    pub incoming: S,
+    pub send: F,
+}
+
+/// Hosts a room until `page` ends or the relay refuses it for good.
+///
+/// `page` is the host's own page or terminal. It is a member with the host's role, admitted once
+/// the room is claimed, and its link's events are those of the room's socket to the relay.
+pub async fn host(
+    hosting: Hosting,
+    network: &impl Network,
+    page: Channel<impl Stream<Item = ToHost>, impl Fn(LinkEvent)>,
+    runner: Channel<impl Stream<Item = Report>, impl Fn(Order)>,
+) {
+    let (commands, to_links) = unbounded();
+    let (heard, mut link_events) = unbounded();
+    let url = hosting.secret.invite(&hosting.origin).relay_url();
+    let on_event = move |event| _ = heard.unbounded_send(event);
+    let links = link::run(HostEnd::new(&hosting.secret), network, &url, to_links, on_event);
+
+    let rules = async move {
+        let mut room = Room::new(&hosting.secret, hosting.open_door);
+        let mut relay = RelayWatch { hosting: &hosting, tell: &page.send, joined: false };
+        let mut frames = pin!(page.incoming.fuse());
+        let mut reports = pin!(runner.incoming.fuse());
+        loop {
+            // A member's cancel must not wait behind a fast model's tokens.
+            let input = select_biased! {
+                frame = frames.next() => match frame {
+                    Some(frame) => Some(Input::Link(HostEvent::Frame(LinkId::LOCAL, frame))),
+                    None => break,
+                },
+                event = link_events.next() => match event {
+                    Some(event) => relay.filter(event).map(Input::Link),
+                    None => break,
+                },
+                report = reports.next() => report.map(Input::Runner),
+            };
+            for action in input.into_iter().flat_map(|input| room.handle(input)) {
+                match action {
+                    Action::Link(HostCommand::Send(LinkId::LOCAL, frame)) => relay.show(frame),
+                    Action::Link(command) => _ = commands.unbounded_send(command),
+                    Action::Runner(order) => (runner.send)(order),
+                }
+            }
+        }
+    };
+    join(rules, links).await;
+}
+
+/// Tells the host's page how the relay fares.
+struct RelayWatch<'a, F> {
+    hosting: &'a Hosting,
+    tell: &'a F,
+    joined: bool,
+}
+
+impl<F: Fn(LinkEvent)> RelayWatch<'_, F> {
+    /// What is left of `event` for the rules.
+    fn filter(&mut self, event: HostEvent) -> Option<HostEvent> {
+        match event {
+            HostEvent::Online if self.joined => (self.tell)(LinkEvent::Resumed),
+            HostEvent::Online => return Some(self.join()),
+            HostEvent::Offline(problem) => (self.tell)(LinkEvent::Interrupted(problem)),
+            HostEvent::Ended(problem) => (self.tell)(LinkEvent::Ended(problem)),
+            event => return Some(event),
+        }
+        None
+    }
+
+    fn join(&mut self) -> HostEvent {
+        self.joined = true;
+        (self.tell)(LinkEvent::Opened);
+        let Hosting { secret, name, .. } = self.hosting;
+        HostEvent::Joined {
+            link: LinkId::LOCAL,
+            key: secret.owner_key().public(),
+            secret: secret.ticket().secret,
+            introduction: Introduction { name: name.clone(), kind: Kind::Person },
+        }
+    }
+
+    fn show(&self, frame: ToMember) {
+        (self.tell)(LinkEvent::Frame(frame));
+    }
+}

@@ -1,0 +1,53 @@
+use futures::executor::block_on;
+use pooled_engine::fixtures::{self, Arch, Files};
+use pooled_engine::{Model, StagePlan, WeightType};
+use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
+use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::view::{ModelView, Progress};
+use pooled_room::loading::{Machine, load};
+
+/// Has a tiny model, whatever is asked for.
+struct Tiny;
+
+impl Machine for Tiny {
+    type Files = Files;
+
+    async fn obtain(
+        &self,
+        _: &ModelOptions,
+        _: &impl Fn(Progress),
+    ) -> Result<(Files, Option<String>), Problem> {
+        Ok((files(), None))
+    }
+
+    async fn breathe(&self) {}
+}
+
+fn files() -> Files {
+    Files::gguf(fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, 1))
+}
+
+/// Under the name of `qwen3-1.7b`, with just the memory for a context of `affordable`.
+fn start(ctx: Option<u32>, affordable: u32) -> Result<ModelView, Problem> {
+    let model = block_on(Model::open(&files(), Quant::Q8_0)).unwrap();
+    let gb = model.memory_needed(&StagePlan::whole(&model, affordable)) as f32 / 1e9;
+    let defaults = ModelOptions::new(ModelName::default());
+    let options = ModelOptions { ctx, gb: Some(gb), executor: ExecutorChoice::Cpu, ..defaults };
+    block_on(load(&Tiny, &options, &|_| {})).map(|loaded| loaded.view)
+}
+
+#[test]
+fn short_memory_halves_the_default_context_and_says_so() {
+    let view = start(None, 16_384).unwrap();
+    assert_eq!((view.context, view.notices.len()), (Some(16_384), 0));
+    let view = start(None, 12_288).unwrap();
+    assert_eq!(view.context, Some(8_192));
+    assert!(view.notices[0].contains("short for a context of 16384"));
+}
+
+#[test]
+fn short_memory_never_overrides_the_hosts_context() {
+    let problem = start(Some(16_384), 12_288).unwrap_err();
+    assert_eq!(problem.code, Code::RoomShort);
+    assert!(problem.message.contains("GB more"));
+}

@@ -1,0 +1,37 @@
+//! Which files a name means. `tests/` downloads them from a mock hub.
+
+use pooled_room::hub::{Wanted, select};
+
+fn chosen(names: &str, wanted: Option<&str>) -> Result<String, String> {
+    let files = select(names.split(' ').collect(), |name| name, wanted, "It");
+    files.map(|names| names.join(" ")).map_err(|problem| problem.message)
+}
+
+const CHECKPOINT: &str = "config.json model.safetensors tokenizer.json tokenizer_config.json";
+
+#[test]
+fn a_folder_means_its_one_model() {
+    assert_eq!(chosen("README.md a.gguf", None).unwrap(), "a.gguf");
+    assert_eq!(chosen("a.gguf b.gguf", Some("b.gguf")).unwrap(), "b.gguf");
+    let cluttered = format!("training_args.bin {CHECKPOINT} vocab.json");
+    for wanted in [None, Some("model.safetensors")] {
+        assert_eq!(chosen(&cluttered, wanted).unwrap(), CHECKPOINT);
+    }
+}
+
+#[test]
+fn a_name_that_means_no_one_model_says_what_there_is() {
+    assert!(chosen("a.gguf b.gguf", None).unwrap_err().contains("a.gguf, b.gguf"));
+    assert!(chosen("a.gguf", Some("A.gguf")).unwrap_err().contains("It has a.gguf"));
+    assert!(chosen("config.json model.safetensors", None).unwrap_err().contains("tokenizer.json"));
+    assert!(chosen("README.md", None).unwrap_err().contains("neither"));
+}
+
+#[test]
+fn a_hub_name_may_reach_into_a_folder() {
+    let wanted = Wanted::of(&"hf:o/r/Q8/m.gguf".parse().unwrap()).unwrap();
+    assert_eq!(
+        (&*wanted.repo, &*wanted.folder, wanted.file.as_deref()),
+        ("o/r", "Q8/", Some("m.gguf"))
+    );
+}

@@ -1,0 +1,189 @@
+//! A room with members around it and a runner that does only what the test says.
+
+use std::collections::BTreeMap;
+
+use pooled_generate::{Job, fixtures};
+use pooled_protocol::event::{Ending, Event, Piece, Usage};
+use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
+use pooled_protocol::invite::{DeviceKey, HostSecret, InviteSecret, PublicKey};
+use pooled_protocol::link::{HostCommand, HostEvent, LinkId};
+use pooled_protocol::options::{ModelName, ModelOptions};
+use pooled_protocol::problem::Code;
+use pooled_protocol::request::{Message, Request};
+use pooled_protocol::view::{ModelView, RoomView};
+use pooled_room::runner::{LoadNews, Order, Report};
+use pooled_room::{Action, Input, Room};
+
+pub const HOST: LinkId = LinkId::LOCAL;
+pub const CONTEXT: u32 = 2_048;
+/// What the fixture's template adds to one user message, whose every byte is a token.
+pub const TEMPLATE_TOKENS: u32 = 19;
+
+pub struct Table {
+    pub secret: HostSecret,
+    pub orders: Vec<Order>,
+    room: Room,
+    heard: BTreeMap<LinkId, Vec<ToMember>>,
+    last_id: u64,
+}
+
+impl Table {
+    pub fn new(open_door: bool) -> Self {
+        let secret = HostSecret::generate();
+        let (room, owner) = (Room::new(&secret, open_door), secret.owner_key().public());
+        let mut table =
+            Self { secret, orders: Vec::new(), room, heard: BTreeMap::new(), last_id: 0 };
+        table.join_as(owner, "Host", Kind::Person);
+        table
+    }
+
+    /// With an open door and a model.
+    pub fn ready() -> Self {
+        let mut table = Self::new(true);
+        table.start_model();
+        table.finish_loading(1);
+        table.orders.clear();
+        table
+    }
+
+    pub fn start_model(&mut self) {
+        self.send(HOST, ToHost::StartModel(ModelOptions::new(ModelName::default())));
+    }
+
+    pub fn finish_loading(&mut self, load: u32) {
+        let view = ModelView {
+            id: "m".into(),
+            context: Some(CONTEXT),
+            device: "CPU".into(),
+            notices: vec![],
+        };
+        let news = LoadNews::Loaded { view, context: CONTEXT, text: Box::new(fixtures::assets()) };
+        self.report(Report::Load { load, news });
+    }
+
+    pub fn person(&mut self) -> LinkId {
+        self.join_as(DeviceKey::generate().public(), "Guest", Kind::Person)
+    }
+
+    pub fn bridge(&mut self) -> LinkId {
+        self.join_as(DeviceKey::generate().public(), "Bridge", Kind::Bridge)
+    }
+
+    pub fn join_as(&mut self, key: PublicKey, name: &str, kind: Kind) -> LinkId {
+        self.join_with(key, self.secret.ticket().secret, Introduction { name: name.into(), kind })
+    }
+
+    pub fn join_with(
+        &mut self,
+        key: PublicKey,
+        secret: InviteSecret,
+        introduction: Introduction,
+    ) -> LinkId {
+        let link = LinkId(self.heard.len() as u64);
+        self.heard.insert(link, Vec::new());
+        self.handle(Input::Link(HostEvent::Joined { link, key, secret, introduction }));
+        link
+    }
+
+    pub fn leave(&mut self, link: LinkId) {
+        self.handle(Input::Link(HostEvent::Left(link)));
+    }
+
+    pub fn send(&mut self, link: LinkId, frame: ToHost) {
+        self.handle(Input::Link(HostEvent::Frame(link, frame)));
+    }
+
+    pub fn ask(&mut self, link: LinkId, text: &str) -> u64 {
+        self.request(link, |id| ToHost::Ask { id, client: "curl".into(), request: request(text) })
+    }
+
+    pub fn count(&mut self, link: LinkId, text: &str) -> u64 {
+        self.request(link, |id| ToHost::Count { id, request: request(text) })
+    }
+
+    pub fn chat(&mut self, link: LinkId, question: &str) -> u64 {
+        self.request(link, |id| ToHost::Chat { id, question: question.into() })
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.handle(Input::Runner(report));
+    }
+
+    pub fn generate(&mut self, text: &str) {
+        let piece = Piece::Text { text: text.into(), logprobs: Vec::new() };
+        self.report(Report::Event(Event::Piece { choice: 0, piece }));
+    }
+
+    pub fn finish(&mut self) {
+        self.report(Report::Event(Event::Finished { choice: 0, ending: Ending::EndOfTurn }));
+        self.report(Report::Event(Event::Done(Usage::default())));
+    }
+
+    pub fn heard(&self, link: LinkId) -> &[ToMember] {
+        &self.heard[&link]
+    }
+
+    pub fn replies(&self, link: LinkId, to: u64) -> Vec<Event> {
+        let replies = self.heard(link).iter().filter_map(|frame| match frame {
+            ToMember::Reply { id, event } if *id == to => Some(event.clone()),
+            _ => None,
+        });
+        replies.collect()
+    }
+
+    /// The code of the last refusal of any kind that `link` got.
+    pub fn refusal(&self, link: LinkId) -> Option<Code> {
+        self.heard(link).iter().rev().find_map(|frame| match frame {
+            ToMember::Reply { event: Event::Failed(problem), .. }
+            | ToMember::Refused(problem)
+            | ToMember::Dismissed(problem) => Some(problem.code),
+            _ => None,
+        })
+    }
+
+    pub fn view(&self, link: LinkId) -> RoomView {
+        let view = self.heard(link).iter().rev().find_map(|frame| match frame {
+            ToMember::Room(view) => Some(*view.clone()),
+            _ => None,
+        });
+        view.expect("an admitted member has a view")
+    }
+
+    pub fn jobs(&self) -> Vec<&Job> {
+        let jobs = self.orders.iter().filter_map(|order| match order {
+            Order::Generate(job) => Some(&**job),
+            _ => None,
+        });
+        jobs.collect()
+    }
+
+    /// The last prompt that the runner was given, without its control tokens.
+    pub fn prompt(&self) -> String {
+        let tokens = self.jobs().last().expect("a job").tokens().iter();
+        String::from_utf8(tokens.filter_map(|&token| u8::try_from(token).ok()).collect()).unwrap()
+    }
+
+    fn request(&mut self, link: LinkId, frame: impl FnOnce(u64) -> ToHost) -> u64 {
+        self.last_id += 1;
+        self.send(link, frame(self.last_id));
+        self.last_id
+    }
+
+    fn handle(&mut self, input: Input) {
+        for action in self.room.handle(input) {
+            let (link, frame) = match action {
+                Action::Link(HostCommand::Send(link, frame)) => (link, frame),
+                Action::Link(HostCommand::Dismiss(link, why)) => (link, ToMember::Dismissed(why)),
+                Action::Runner(order) => {
+                    self.orders.push(order);
+                    continue;
+                }
+            };
+            self.heard.get_mut(&link).expect("a link that has joined").push(frame);
+        }
+    }
+}
+
+fn request(text: &str) -> Box<Request> {
+    Box::new(Request::new(vec![Message::User(text.into())]))
+}
