@@ -1,1 +1,83 @@
+//! The room in a browser. One module serves two Workers: the page starts the one that keeps links
+//! and rules, and that one starts the runner, which keeps the model.
 
+#![cfg(target_arch = "wasm32")]
+
+mod fetch;
+mod machine;
+mod opfs;
+mod port;
+
+use futures::StreamExt;
+use futures::channel::mpsc::UnboundedReceiver;
+use js_sys::Array;
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::link::{BrowserNetwork, LinkEvent};
+use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::tab::{FromWorker, Site, ToWorker};
+use pooled_room::runner::{self, Report};
+use pooled_room::{Channel, Hosting, loading};
+use wasm_bindgen::prelude::*;
+
+use crate::machine::Tab;
+use crate::port::{Child, Parent, scope};
+
+/// The name that tells the runner's Worker from the room's.
+const RUNNER: &str = "runner";
+
+/// `early` holds the messages that came while the module loaded.
+#[wasm_bindgen]
+pub async fn start(early: Array) {
+    let messages = Parent::listen(early);
+    if scope().name() == RUNNER { run_model(messages).await } else { serve_page(messages).await }
+}
+
+async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
+    on_panic(|problem| Parent::post(&FromWorker::Link(LinkEvent::Ended(problem))));
+    let mut messages = messages.map(port::read::<ToWorker>);
+    match messages.next().await {
+        Some(ToWorker::Host { site, secret, name, open_door }) => {
+            let runner = Child::start(RUNNER);
+            runner.post(&(site, &secret));
+            let frames = messages.filter_map(async |message| match message {
+                ToWorker::Frame(frame) => Some(frame),
+                ToWorker::Host { .. } | ToWorker::Bench { .. } => None,
+            });
+            let page =
+                Channel { incoming: frames, send: |event| Parent::post(&FromWorker::Link(event)) };
+            let reports = runner.listen(|cause| Report::Crashed(crashed(cause)));
+            let runner = Channel { incoming: reports, send: |order| runner.post(&order) };
+            let hosting = Hosting { secret, origin: scope().location().origin(), name, open_door };
+            pooled_room::host(hosting, &BrowserNetwork, page, runner).await;
+        }
+        Some(ToWorker::Bench { site, secret, options, sizes }) => {
+            on_panic(|problem| Parent::post(&FromWorker::Bench(Err(problem))));
+            let progress = runner::throttled(|now| Parent::post(&FromWorker::BenchProgress(now)));
+            let report =
+                loading::measure(&Tab::new(site, secret), &options, sizes, &progress).await;
+            Parent::post(&FromWorker::Bench(report));
+        }
+        Some(ToWorker::Frame(_)) | None => unreachable!("a page begins with `Host` or `Bench`"),
+    }
+}
+
+async fn run_model(mut messages: UnboundedReceiver<Vec<u8>>) {
+    on_panic(|problem| Parent::post(&Report::Crashed(problem)));
+    let Some((site, secret)) = messages.next().await.map(port::read::<(Site, HostSecret)>) else {
+        return;
+    };
+    let tab = Tab::new(site, Some(secret));
+    runner::serve(&tab, messages.map(port::read), |report| Parent::post(&report)).await;
+}
+
+/// A panic ends a wasm instance, so its last act is to say so.
+fn on_panic(tell: fn(Problem)) {
+    std::panic::set_hook(Box::new(move |panic| {
+        console_error_panic_hook::hook(panic);
+        tell(crashed(panic.to_string()));
+    }));
+}
+
+fn crashed(cause: String) -> Problem {
+    Problem::new(Code::Internal, format!("A Worker has crashed ({cause}): reload this tab."))
+}
