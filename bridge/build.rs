@@ -1,1 +1,80 @@
-fn main() {}
+//! Embeds the page: builds the wasm crates, binds them, and compresses them with the static files.
+
+use std::fmt::Write as _;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use flate2::{Compression, read::GzEncoder};
+use wasm_bindgen_cli_support::Bindgen;
+
+const TARGET: &str = "wasm32-unknown-unknown";
+const BUNDLES: [&str; 2] = ["pooled_web", "pooled_room_wasm"];
+const STATIC_FOLDERS: [&str; 2] = ["../web/static", "../room-wasm/static"];
+const SOURCES: [&str; 4] = ["../protocol", "../room-wasm", "../web", "../Cargo.lock"];
+
+fn main() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    // The `justfile` builds the bundles itself, so that an edit does not pay for a nested cargo.
+    println!("cargo::rerun-if-env-changed=POOLED_WASM_DIR");
+    let built = match env::var_os("POOLED_WASM_DIR") {
+        Some(folder) => PathBuf::from(folder),
+        None => build_bundles(&out.join("wasm"))?,
+    };
+    let bound = out.join("bound");
+    for bundle in BUNDLES {
+        let wasm = built.join(bundle).with_extension("wasm");
+        if !wasm.starts_with(&out) {
+            watch(&wasm);
+        }
+        let mut bindgen = Bindgen::new();
+        bindgen.input_path(&wasm).web(true)?.typescript(false).omit_default_module_path(false);
+        bindgen.remove_name_section(true).remove_producers_section(true).generate(&bound)?;
+    }
+    STATIC_FOLDERS.iter().for_each(|folder| watch(Path::new(folder)));
+    embed(STATIC_FOLDERS.map(Path::new).into_iter().chain([bound.as_path()]), &out)
+}
+
+fn build_bundles(target_dir: &Path) -> Result<PathBuf> {
+    SOURCES.iter().for_each(|source| watch(Path::new(source)));
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.args(["build", "--locked", "--profile", "wasm", "--target", TARGET]);
+    cargo.args(["-p", "pooled-web", "-p", "pooled-room-wasm", "--target-dir"]).arg(target_dir);
+    // The outer build's flags are for the native target, and would hide `.cargo/config.toml`.
+    for outer in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
+        cargo.env_remove(outer);
+    }
+    let built = cargo.status().context("cargo did not start")?.success();
+    ensure!(built, "the page did not build; it needs `rustup target add {TARGET}`");
+    Ok(target_dir.join(TARGET).join("wasm"))
+}
+
+/// Writes the list of `Asset`s that `site/assets.rs` includes.
+fn embed<'a>(folders: impl Iterator<Item = &'a Path>, out: &Path) -> Result<()> {
+    let mut list = String::from("&[");
+    for folder in folders {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            let name = path.file_name().context("a file has a name")?.to_string_lossy();
+            let mut gzip = Vec::new();
+            GzEncoder::new(fs::File::open(&path)?, Compression::best()).read_to_end(&mut gzip)?;
+            let mut hasher = DefaultHasher::new();
+            gzip.hash(&mut hasher);
+            let etag = format!("W/\"{:x}\"", hasher.finish());
+            let packed = out.join(format!("{name}.gz"));
+            fs::write(&packed, gzip)?;
+            write!(
+                list,
+                "Asset {{ name: {name:?}, etag: {etag:?}, gzip: include_bytes!({packed:?}) }},"
+            )?;
+        }
+    }
+    Ok(fs::write(out.join("assets.rs"), list + "]")?)
+}
+
+fn watch(path: &Path) {
+    println!("cargo::rerun-if-changed={}", path.display());
+}

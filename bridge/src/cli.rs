@@ -1,0 +1,227 @@
+//! The command line.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use pooled_protocol::options::{
+    ExecutorChoice, ModelName, ModelOptions, Quant, parse_ctx, parse_gb,
+};
+use pooled_protocol::tab::BenchSizes;
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+/// Run a language model on the devices you already own.
+#[derive(Parser)]
+#[command(name = "pooled", version, propagate_version = true, disable_version_flag = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Print the version
+    #[arg(short, long, short_alias = 'V', global = true, action = ArgAction::Version)]
+    version: (),
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Open a room: its page, relay and API in one process
+    Up(UpArgs),
+    /// Serve the OpenAI API for a room elsewhere
+    Serve(ServeArgs),
+    /// Serve the page and the relay alone, as a public site does
+    Relay(RelayArgs),
+    /// Host a room from this terminal
+    Host(HostArgs),
+    /// Download a model, and print where it is
+    Pull(PullArgs),
+    /// Measure prefill and decode
+    Bench(BenchArgs),
+}
+
+/// Arguments that parse but cannot work. The exit status is 2, as for those that do not parse.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misuse(pub String);
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Print one JSON object a line on stdout
+    #[arg(long, global = true)]
+    pub json_log: bool,
+    /// Print errors only
+    #[arg(long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct UpArgs {
+    /// Where the model runs; `auto` takes the browser where there is a display
+    #[arg(long, value_enum, default_value_t = RunIn::Auto)]
+    pub run_in: RunIn,
+    /// Print the host's link without opening a browser
+    #[arg(long)]
+    pub no_open: bool,
+    #[command(flatten)]
+    pub room: RoomArgs,
+    #[command(flatten)]
+    pub page: PageArgs,
+    #[command(flatten)]
+    pub api: ApiArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum RunIn {
+    Auto,
+    Browser,
+    Native,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The room's invite link; the variable keeps it out of `ps`
+    #[arg(env = "POOLED_INVITE", hide_env_values = true)]
+    pub invite: String,
+    /// This bridge's name in the room [default: `pooled serve` and four letters]
+    #[arg(long)]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub api: ApiArgs,
+}
+
+#[derive(Args)]
+pub struct RelayArgs {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK, conflicts_with = "lan")]
+    pub host: IpAddr,
+    /// Serve https with this certificate chain (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_key", conflicts_with = "lan")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    pub page: PageArgs,
+}
+
+#[derive(Args)]
+pub struct HostArgs {
+    /// Meet at this relay, such as https://pooled.example, instead of running one
+    #[arg(long, value_name = "URL", conflicts_with_all = ["lan", "web_port"])]
+    pub relay: Option<url::Url>,
+    #[command(flatten)]
+    pub room: RoomArgs,
+    #[command(flatten)]
+    pub page: PageArgs,
+}
+
+#[derive(Args)]
+pub struct PullArgs {
+    /// A catalogue id or hf:OWNER/REPO[/FILE] [default: qwen3-1.7b]
+    #[arg(value_name = "MODEL", conflicts_with = "model")]
+    pub name: Option<ModelName>,
+    /// The same, as the other commands take it
+    #[arg(long)]
+    pub model: Option<ModelName>,
+}
+
+#[derive(Args)]
+pub struct BenchArgs {
+    /// Tokens to prefill
+    #[arg(long, value_name = "N", default_value_t = BenchSizes::default().prompt)]
+    pub prompt: u32,
+    /// Tokens to decode after them
+    #[arg(long, value_name = "N", default_value_t = BenchSizes::default().decode)]
+    pub decode: u32,
+    /// Tokens already in the cache
+    #[arg(long, value_name = "N", default_value_t = BenchSizes::default().depth)]
+    pub depth: u32,
+    /// End with the figures as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelArgs {
+    /// A catalogue id, hf:OWNER/REPO[/FILE], a GGUF file or a safetensors folder
+    /// [default: qwen3-1.7b]
+    #[arg(long)]
+    pub model: Option<ModelName>,
+    /// auto, gpu or cpu; `auto` takes the CPU when the adapter is absent or software
+    #[arg(long, default_value_t)]
+    pub executor: ExecutorChoice,
+    /// What safetensors weights become: q8_0, q4_0 or none
+    #[arg(long, default_value_t)]
+    pub quant: Quant,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Room")]
+pub struct RoomArgs {
+    /// Tokens of context, rounded to a multiple of 256 within the model's range
+    #[arg(long, value_name = "N", value_parser = parse_ctx)]
+    pub ctx: Option<u32>,
+    /// The most memory that the model may take, in 10⁹ bytes
+    #[arg(long, value_name = "N", value_parser = parse_gb)]
+    pub gb: Option<f32>,
+    /// The host's name in the room
+    #[arg(long, default_value = "Host")]
+    pub name: String,
+    /// Admit anyone with the invite without asking
+    #[arg(long)]
+    pub open_door: bool,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Page")]
+pub struct PageArgs {
+    /// The port of the page and the relay; 0 picks a free one
+    #[arg(long, value_name = "N", default_value_t = 8787)]
+    pub web_port: u16,
+    /// Open the page and the relay to the local network, with self-signed https on the next port
+    #[arg(long)]
+    pub lan: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "API")]
+pub struct ApiArgs {
+    /// The API's port; 0 picks a free one
+    #[arg(long, value_name = "N", default_value_t = 8080)]
+    pub port: u16,
+    /// The API's address; one that is not loopback needs a token
+    #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK)]
+    pub host: IpAddr,
+    /// Require the token in this file; it wins over POOLED_TOKEN, which wins over --token
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Require this token; `ps` shows it to others
+    #[arg(long)]
+    pub token: Option<String>,
+    /// Let pages of this origin call the API; repeatable
+    #[arg(long, value_name = "ORIGIN")]
+    pub allow_origin: Vec<String>,
+    /// Requests that may wait here
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    pub max_queue: usize,
+}
+
+impl ModelArgs {
+    pub fn options(&self) -> ModelOptions {
+        let model = self.model.clone().unwrap_or_default();
+        ModelOptions { executor: self.executor, quant: self.quant, ..ModelOptions::new(model) }
+    }
+}
+
+impl RoomArgs {
+    pub fn options(&self) -> ModelOptions {
+        ModelOptions { ctx: self.ctx, gb: self.gb, ..self.model.options() }
+    }
+}

@@ -1,0 +1,42 @@
+//! `pooled host`
+
+use anyhow::{Result, ensure};
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::tab::SiteMode;
+use pooled_room::Hosting;
+
+use super::sharing::{Links, host_url};
+use crate::cli::{HostArgs, Misuse};
+use crate::console::Console;
+use crate::native::NativeRoom;
+use crate::signals::interrupted;
+use crate::site::{Doors, Models, Origins, Owner};
+
+pub async fn run(args: HostArgs, console: &Console) -> Result<()> {
+    let mut interrupted = std::pin::pin!(interrupted()?);
+    let (secret, options) = (HostSecret::generate(), args.room.options());
+    let (origins, host_url) = if let Some(relay) = args.relay {
+        let misuse = Misuse(format!("--relay takes an http or https address, not {relay}"));
+        ensure!(matches!(relay.scheme(), "http" | "https"), misuse);
+        (Origins { local: relay.origin().ascii_serialization(), lan: None, lan_https: None }, None)
+    } else {
+        let models = Models::new(options.model.clone(), console);
+        let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, models };
+        let origins = Doors::open(&args.page).await?.serve(owner)?;
+        let url = host_url(&secret, &origins, &[]);
+        (origins, Some(url))
+    };
+    let (origin, name, open_door) = (origins.local.clone(), args.room.name, args.room.open_door);
+    let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
+    let mut room = tokio::select! {
+        room = NativeRoom::open(hosting, options, console) => room?,
+        () = &mut interrupted => return Ok(()),
+    };
+    Links { secret: &secret, origins: &origins, host_url, api: None }.announce(console);
+    let outcome = tokio::select! {
+        error = room.failure() => Err(error),
+        () = interrupted => Ok(()),
+    };
+    room.close().await;
+    outcome
+}

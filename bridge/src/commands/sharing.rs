@@ -1,0 +1,49 @@
+//! The links that `up` and `host` print.
+
+use pooled_protocol::invite::HostSecret;
+use serde_json::json;
+
+use crate::console::Console;
+use crate::site::Origins;
+
+pub struct Links<'a> {
+    pub secret: &'a HostSecret,
+    pub origins: &'a Origins,
+    /// None for a room at someone else's relay, whose page would host a room of its own.
+    pub host_url: Option<String>,
+    pub api: Option<String>,
+}
+
+/// `query` holds the options that the tab should start with.
+pub fn host_url(secret: &HostSecret, origins: &Origins, query: &[(&str, String)]) -> String {
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+    let mark = if query.is_empty() { "" } else { "?" };
+    format!("{}/room{mark}{query}#host={}", origins.local, secret.to_text())
+}
+
+impl Links<'_> {
+    pub fn announce(&self, console: &Console) {
+        let invite = self.secret.invite(self.origins.shared());
+        let (link, secure) = (invite.to_string(), self.origins.lan_https.as_ref());
+        let secure = secure.map(|origin| self.secret.invite(origin).to_string());
+        let rows = [
+            ("api", "API", &self.api),
+            ("host_url", "Your page (keep it to yourself)", &self.host_url),
+            ("invite", "Invite", &Some(link.clone())),
+            ("invite_https", "The same with self-signed https", &secure),
+        ];
+        let (mut event, mut text) = (json!({"event": "listening"}), String::new());
+        for (key, title, url) in rows {
+            if let Some(url) = url {
+                event[key] = json!(url);
+                text += &format!("{title}:\n  {url}\n");
+            }
+        }
+        console.tell(event, &text);
+        if invite.is_loopback() {
+            console.say("The invite works on this machine only; --lan opens it to your network.");
+        } else {
+            console.qr_code(&link);
+        }
+    }
+}

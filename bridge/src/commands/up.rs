@@ -1,0 +1,83 @@
+//! `pooled up`
+
+use std::env;
+
+use anyhow::Result;
+use futures::future::OptionFuture;
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::options::ModelName;
+use pooled_protocol::tab::SiteMode;
+use pooled_room::{Hosting, loading};
+
+use super::bridge::{Api, Membership};
+use super::sharing::{Links, host_url};
+use crate::cli::{RoomArgs, RunIn, UpArgs};
+use crate::console::Console;
+use crate::native::{LocalFiles, NativeRoom};
+use crate::signals::interrupted;
+use crate::site::{Doors, Models, Owner};
+
+pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
+    let interrupted = interrupted()?;
+    let (secret, options) = (HostSecret::generate(), args.room.options());
+    let in_browser = args.run_in == RunIn::Browser || (args.run_in == RunIn::Auto && has_display());
+    let api = Api::bind(args.api, &secret.ticket()).await?;
+    let doors = Doors::open(&args.page).await?;
+    if let (true, ModelName::Path(path)) = (in_browser, &options.model) {
+        // The terminal should say what is wrong with a file before a tab opens.
+        loading::vet(&LocalFiles::at(path.as_ref())?, &options).await?;
+    }
+
+    let mode = if in_browser { SiteMode::TabHosts } else { SiteMode::BinaryHosts };
+    let models = Models::new(options.model.clone(), console);
+    let origins = doors.serve(Owner::One { secret: &secret, mode, models: models.clone() })?;
+    let query = if in_browser { tab_options(&args.room) } else { Vec::new() };
+    let url = host_url(&secret, &origins, &query);
+    let mut room = None;
+    if !in_browser {
+        let (origin, name, open_door) =
+            (origins.local.clone(), args.room.name, args.room.open_door);
+        let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
+        room = Some(NativeRoom::open(hosting, options, console).await?);
+    } else if args.room.model.model.is_some() {
+        // The download need not wait for the tab.
+        models.offer(options);
+    }
+    let (host_url, api_url) = (Some(url.clone()), Some(api.origin.clone()));
+    Links { secret: &secret, origins: &origins, host_url, api: api_url }.announce(console);
+    if in_browser && (args.no_open || open::that_detached(&url).is_err()) {
+        console.say("Open your page in a browser: the model runs in that tab.");
+    }
+
+    let until = async |_| {
+        tokio::select! {
+            () = interrupted => Ok(()),
+            Some(error) = OptionFuture::from(room.as_mut().map(NativeRoom::failure)) => Err(error),
+        }
+    };
+    let (invite, key) = (secret.invite(&origins.local), secret.bridge_key());
+    let outcome =
+        api.run(Membership { invite, key, name: "pooled up".into() }, console, until).await;
+    if let Some(room) = room {
+        room.close().await;
+    }
+    outcome
+}
+
+/// The flags as URL options. Without `--model` the tab asks before it downloads gigabytes.
+fn tab_options(args: &RoomArgs) -> Vec<(&'static str, String)> {
+    let mut query = args.options().pairs();
+    query.retain(|(key, _)| *key != "model" || args.model.model.is_some());
+    query.extend((args.name != "Host").then(|| ("name", args.name.clone())));
+    query.extend(args.open_door.then(|| ("open_door", "1".into())));
+    query
+}
+
+fn has_display() -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    if cfg!(any(target_os = "macos", windows)) {
+        !is_set("SSH_CONNECTION")
+    } else {
+        is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")
+    }
+}

@@ -1,0 +1,83 @@
+//! The hub's client, set up by the standard `HF_*` variables.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use futures::{Stream, TryStreamExt};
+use pooled_protocol::Millis;
+use pooled_protocol::link::Network;
+use pooled_room::hub::{DEFAULT_HUB, Http, Reply};
+use reqwest::header::{RANGE, RETRY_AFTER};
+
+use super::TokioNetwork;
+
+pub struct HubClient {
+    client: Result<reqwest::Client, String>,
+    token: Option<String>,
+}
+
+impl HubClient {
+    pub fn new() -> Self {
+        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
+        let client = if variable("HF_HUB_OFFLINE").is_some_and(is_on) {
+            Err("HF_HUB_OFFLINE is set".into())
+        } else {
+            let agent = concat!("pooled/", env!("CARGO_PKG_VERSION"));
+            reqwest::Client::builder().user_agent(agent).build().map_err(root_cause)
+        };
+        let token_path = variable("HF_TOKEN_PATH").map_or(hf_home().join("token"), PathBuf::from);
+        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_path).ok());
+        Self { client, token: token.map(|token| token.trim().into()) }
+    }
+}
+
+impl Http for HubClient {
+    async fn get(
+        &self,
+        url: &str,
+        range: Option<&str>,
+    ) -> Result<Reply<impl Stream<Item = Result<Vec<u8>, String>>>, String> {
+        let mut request = self.client.as_ref()?.get(url);
+        if let Some(range) = range {
+            request = request.header(RANGE, range);
+        }
+        // reqwest drops the token on a redirect to another host.
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let response = request.send().await.map_err(root_cause)?;
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        Ok(Reply {
+            status: response.status().as_u16(),
+            retry_after: retry_after.map(Into::into),
+            body: response.bytes_stream().map_ok(Vec::from).map_err(root_cause),
+        })
+    }
+
+    async fn sleep(&self, duration: Millis) {
+        TokioNetwork.sleep(duration).await;
+    }
+}
+
+pub fn hub_endpoint() -> String {
+    variable("HF_ENDPOINT").unwrap_or(DEFAULT_HUB.into())
+}
+
+pub fn hub_cache() -> PathBuf {
+    variable("HF_HUB_CACHE").map_or(hf_home().join("hub"), PathBuf::from)
+}
+
+/// Hugging Face's libraries use `~/.cache` on every system.
+fn hf_home() -> PathBuf {
+    let home_cache = || dirs::home_dir().unwrap_or_default().join(".cache");
+    let cache = || variable("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from);
+    variable("HF_HOME").map_or_else(|| cache().join("huggingface"), PathBuf::from)
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn root_cause(error: reqwest::Error) -> String {
+    anyhow::Error::new(error).root_cause().to_string()
+}

@@ -1,0 +1,64 @@
+//! A room hosted in this process: its rules on one thread and its model on another.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::channel::mpsc::{UnboundedSender, unbounded};
+use futures::future::{BoxFuture, join};
+use futures::{StreamExt, stream};
+use pooled_protocol::frame::ToHost;
+use pooled_protocol::options::ModelOptions;
+use pooled_protocol::problem::{Code, Problem};
+use pooled_room::runner::{self, Report};
+use pooled_room::{Channel, Hosting};
+
+use super::terminal::Terminal;
+use super::{Computer, TokioNetwork, on_thread};
+use crate::console::Console;
+
+/// For the relay to take the room.
+const OPENING: Duration = Duration::from_secs(15);
+/// For goodbyes to go out and the pass in flight to end.
+const CLOSING: Duration = Duration::from_secs(5);
+
+pub struct NativeRoom {
+    frames: UnboundedSender<ToHost>,
+    terminal: Terminal,
+    threads: [BoxFuture<'static, Option<()>>; 2],
+}
+
+impl NativeRoom {
+    /// Returns once members can join, with the model on its way.
+    pub async fn open(hosting: Hosting, options: ModelOptions, console: &Console) -> Result<Self> {
+        let (frames, from_terminal) = unbounded();
+        let (to_terminal, events) = unbounded();
+        let (orders, to_runner) = unbounded();
+        let (reports, from_runner) = unbounded();
+        let rules = on_thread("room", move || async move {
+            let crashed = Problem::new(Code::Internal, "The model's thread has crashed: restart.");
+            let from_runner = from_runner.chain(stream::iter([Report::Crashed(crashed)]));
+            let page =
+                Channel { incoming: from_terminal, send: |e| _ = to_terminal.unbounded_send(e) };
+            let runner = Channel { incoming: from_runner, send: |o| _ = orders.unbounded_send(o) };
+            pooled_room::host(hosting, &TokioNetwork, page, runner).await;
+        });
+        let model = on_thread("runner", move || {
+            runner::serve(&Computer, to_runner, move |report| _ = reports.unbounded_send(report))
+        });
+        let mut terminal = Terminal::new(events, frames.clone(), console.clone());
+        terminal.opened(OPENING).await?;
+        frames.unbounded_send(ToHost::StartModel(options)).context("the room has stopped")?;
+        Ok(Self { frames, terminal, threads: [rules, model] })
+    }
+
+    /// Shows the room in the terminal until it fails.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        self.terminal.run().await.into()
+    }
+
+    pub async fn close(self) {
+        self.frames.close_channel();
+        let [rules, model] = self.threads;
+        _ = tokio::time::timeout(CLOSING, join(rules, model)).await;
+    }
+}

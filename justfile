@@ -1,0 +1,49 @@
+# `./dev RECIPE` installs what these need and runs them.
+
+set positional-arguments
+
+target := absolute_path(env("CARGO_TARGET_DIR", "target"))
+pooled := target / "release/pooled"
+sdk := env("POOLED_DEV_CACHE", target) / "node"
+
+# Selecting the whole workspace gives every recipe the same features, so nothing is built twice.
+native := "--locked --release --workspace"
+wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-web -p pooled-room-wasm"
+
+export CARGO_TARGET_DIR := target
+# Ready bundles spare `bridge/build.rs` its nested build.
+export POOLED_WASM_DIR := target / "wasm32-unknown-unknown/wasm"
+
+[private]
+list:
+    @just --justfile "{{ justfile() }}" --list
+
+# Build, then run `pooled up ARGS`
+[no-cd]
+run *args: build
+    @exec "{{ pooled }}" up "$@"
+
+# Leave the binary at release/pooled in cargo's target folder
+build: bundles
+    cargo build {{ native }} --bin pooled
+
+# Format, lint and all tests; ARGS go to `cargo test`
+test *args: lint build
+    POOLED_TEST_MODEL="$("{{ pooled }}" pull smollm2-135m)" POOLED_TEST_NODE="{{ sdk }}" \
+        cargo test {{ native }} --no-fail-fast "$@"
+
+# rustfmt, clippy for both targets, and TypeScript's check of the loaders
+lint: bundles node
+    cargo fmt --all --check
+    cargo clippy {{ wasm }} -- -D warnings
+    cargo clippy {{ native }} --all-targets -- -D warnings
+    "{{ sdk }}/node_modules/.bin/tsc" --project web/tsconfig.json
+
+[private]
+bundles:
+    cargo build {{ wasm }}
+
+[private]
+node:
+    npm install --prefix "{{ sdk }}" --prefer-offline --ignore-scripts --no-audit --no-fund \
+        --loglevel error typescript@5.9.3 openai@6.49.0
