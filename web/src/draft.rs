@@ -1,9 +1,10 @@
-//! The question being typed. One that the room does not take comes back to it.
+//! The question being typed. One that never gets its turn comes back to it.
 
 use pooled_protocol::event::Event;
 use pooled_protocol::frame::{RequestId, ToHost};
-use pooled_protocol::limits::MAX_QUESTION_CHARS;
+use pooled_protocol::limits::{MAX_QUESTION_CHARS, MAX_WAITING, MAX_WAITING_PER_MEMBER};
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::view::{MemberId, ModelState, RoomView, TurnState};
 
 use crate::wording::count;
 
@@ -12,12 +13,18 @@ pub struct Draft {
     pub text: String,
     /// Why the last question was not taken.
     pub refusal: Option<Problem>,
-    /// Sent, and neither accepted nor refused yet.
-    unconfirmed: Vec<(RequestId, String)>,
+    /// Sent, and not in the chat yet.
+    unanswered: Vec<(RequestId, String)>,
     last_id: RequestId,
+    /// Cancels that the room has not confirmed.
+    cancels: usize,
 }
 
 impl Draft {
+    pub fn new(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
     /// Empties the draft into a frame, if there is something to send.
     pub fn submit(&mut self) -> Option<ToHost> {
         // Spaces that open the first line may be the indentation of pasted code.
@@ -32,27 +39,54 @@ impl Draft {
         }
         self.text.clear();
         self.last_id += 1;
-        self.unconfirmed.push((self.last_id, question.clone()));
+        self.unanswered.push((self.last_id, question.clone()));
         Some(ToHost::Chat { id: self.last_id, question })
     }
 
+    /// The asker is taking back a waiting question, and so needs neither it nor a word of it.
+    pub fn cancel(&mut self) {
+        self.cancels += 1;
+    }
+
     pub fn hear_reply(&mut self, id: RequestId, event: Event) {
-        let place = self.unconfirmed.iter().position(|(sent, _)| *sent == id);
-        let question = place.map(|place| self.unconfirmed.remove(place).1);
-        match event {
-            // Whoever stops a turn needs no telling.
-            Event::Failed(Problem { code: Code::Stopped, .. }) if question.is_none() => {}
-            Event::Failed(problem) => {
-                self.refusal = Some(problem);
-                question.into_iter().for_each(|question| self.restore(question));
-            }
-            _ => {}
+        let Event::Failed(problem) = event else { return };
+        let place = self.unanswered.iter().position(|(sent, _)| *sent == id);
+        let question = place.map(|place| self.unanswered.remove(place).1);
+        if problem.code == Code::Stopped && self.cancels > 0 {
+            self.cancels -= 1;
+        } else {
+            self.refusal = Some(problem);
+            question.into_iter().for_each(|question| self.restore(question));
         }
+    }
+
+    /// A question of this member has got its turn, and is in the chat from now on.
+    pub fn hear_begun(&mut self, question: &str) {
+        let place = self.unanswered.iter().position(|(_, sent)| sent == question);
+        if let Some(place) = place {
+            self.unanswered.remove(place);
+        }
+        // A cancel that came too late ends the answer instead, and gets no reply.
+        self.cancels = 0;
+    }
+
+    /// Drops a refusal whose cause has passed.
+    pub fn hear_room(&mut self, room: &RoomView, you: MemberId) {
+        let waiting = || room.turns.iter().filter(|turn| turn.state == TurnState::Waiting);
+        self.refusal.take_if(|refusal| match refusal.code {
+            Code::NotReady => matches!(room.model, ModelState::Ready(_)),
+            Code::QueueFull => waiting().count() < MAX_WAITING,
+            Code::MemberLimit => {
+                waiting().filter(|turn| turn.asker == you).count() < MAX_WAITING_PER_MEMBER
+            }
+            _ => false,
+        });
     }
 
     /// The link is over, so no reply will come.
     pub fn recall(&mut self) {
-        while let Some((_, question)) = self.unconfirmed.pop() {
+        self.cancels = 0;
+        while let Some((_, question)) = self.unanswered.pop() {
             self.restore(question);
         }
     }

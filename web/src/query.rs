@@ -2,7 +2,7 @@
 
 use pooled_protocol::options::{ModelName, ModelOptions, bad_option};
 use pooled_protocol::problem::Problem;
-use pooled_protocol::tab::BenchSizes;
+use pooled_protocol::tab::{BenchSizes, SiteMode};
 
 /// Keys and values as typed. A blank value counts as absent.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -54,6 +54,12 @@ impl Query {
 }
 
 impl Choices {
+    /// Anyone can make a link to a public site, and none may start a download there.
+    pub fn runs_unasked(&self, mode: SiteMode) -> bool {
+        let downloads = !matches!(self.options.model, ModelName::Path(_));
+        self.run && !(downloads && mode == SiteMode::Public)
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), Problem> {
         let value = value.trim();
         match key {

@@ -22,7 +22,8 @@ pub fn query() -> (Query, Vec<String>) {
 pub fn show_query(query: &Query) {
     let params = UrlSearchParams::new().expect("it takes no argument");
     query.pairs().for_each(|(key, value)| params.append(key, value));
-    replace(&format!("?{}", params.to_string()));
+    let url = format!("{}?{}", location().pathname().unwrap_or_default(), params.to_string());
+    replace(url.trim_end_matches('?'));
 }
 
 /// Removes `#KEY=VALUE` from the address bar and its history, and gives the value.

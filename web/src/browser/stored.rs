@@ -1,9 +1,9 @@
 //! What the browser remembers. Where storage is off, everything lasts as long as the page.
 //!
-//! A key's text form holds its format's version; the name has its version in its storage key.
+//! A key's text form holds its format's version; all else has it in its storage key.
 
 use leptos::prelude::window;
-use pooled_protocol::invite::{DeviceKey, HostSecret};
+use pooled_protocol::invite::{DeviceKey, HostSecret, RoomId};
 use wasm_bindgen::JsValue;
 use web_sys::Storage;
 
@@ -11,13 +11,29 @@ const NAME: Slot = Slot { key: "pooled.name.1", storage: || window().local_stora
 const DEVICE_KEY: Slot = Slot { key: "pooled.device", storage: || window().local_storage() };
 /// Per tab: a reload keeps the room, and a new tab opens another.
 const HOST_SECRET: Slot = Slot { key: "pooled.host", storage: || window().session_storage() };
+const JOINED: Slot = Slot { key: "pooled.joined.1", storage: || window().session_storage() };
+const DRAFT: Slot = Slot { key: "pooled.draft.1", storage: || window().session_storage() };
 
 pub fn name() -> Option<String> {
     NAME.read()
 }
 
-pub fn keep_name(name: &str) {
+/// Only in the tab that has joined `room` before: no other host learns the name unasked.
+pub fn name_in(room: RoomId) -> Option<String> {
+    name().filter(|_| JOINED.read() == Some(room.to_string()))
+}
+
+pub fn keep_name(name: &str, room: RoomId) {
     NAME.write(name);
+    JOINED.write(&room.to_string());
+}
+
+pub fn draft() -> Option<String> {
+    DRAFT.read()
+}
+
+pub fn keep_draft(text: &str) {
+    DRAFT.write(text);
 }
 
 /// Made on first use. A room knows the device by it, and lets it back in unasked.

@@ -33,7 +33,7 @@ struct Bench {
 pub fn page(site: Site) -> AnyView {
     let secret = host::secret(&site);
     let (query, ignored) = address::query();
-    let at_once = query.choices().is_ok_and(|choices| choices.run);
+    let at_once = query.choices().is_ok_and(|choices| choices.runs_unasked(site.mode));
     let form = Form::new(query);
     let bench = Bench::new();
     let start = move || {

@@ -34,6 +34,14 @@ impl Form {
         choices.ok().inspect(|_| address::show_query(&query))
     }
 
+    /// Sets an option that has no field, in the address bar too, and submits no other.
+    pub fn keep(self, key: &str, value: &str) {
+        self.set(key, value.into());
+        let (mut shown, _) = address::query();
+        shown.set(key, value.into());
+        address::show_query(&shown);
+    }
+
     pub fn mistake(self) -> AnyView {
         (move || self.mistake.read().as_ref().map(|mistake| problem(mistake, None))).into_any()
     }

@@ -2,7 +2,7 @@
 
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
-use pooled_protocol::invite::Invite;
+use pooled_protocol::invite::{Invite, RoomId};
 use pooled_protocol::limits::MAX_NAME_CHARS;
 
 use super::parts::{focused, gate, problem};
@@ -15,9 +15,9 @@ pub fn page() -> AnyView {
         Err(invalid) => return gate("This invite does not work", problem(&invalid, None)),
     };
     let given = address::query().0.get("name").map(|name| name.trim().to_owned());
-    let name = RwSignal::new(given.or_else(stored::name));
+    let name = RwSignal::new(given.or_else(|| stored::name_in(invite.ticket.room)));
     let screen = move || match name.get() {
-        None => name_form(name),
+        None => name_form(name, invite.ticket.room),
         Some(name) => {
             let key = stored::device_key();
             let room = Room::connect(|hear| link::through_relay(invite.clone(), key, name, hear));
@@ -27,12 +27,12 @@ pub fn page() -> AnyView {
     screen.into_any()
 }
 
-fn name_form(name: RwSignal<Option<String>>) -> AnyView {
+fn name_form(name: RwSignal<Option<String>>, room: RoomId) -> AnyView {
     let input = focused::<leptos::html::Input>();
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
         let typed = input.get_untracked().map(|input| input.value().trim().to_owned());
-        stored::keep_name(typed.as_deref().unwrap_or_default());
+        stored::keep_name(typed.as_deref().unwrap_or_default(), room);
         name.set(typed);
     };
     let form = view! {
@@ -43,6 +43,7 @@ fn name_form(name: RwSignal<Option<String>>) -> AnyView {
                 <input
                     id="name"
                     node_ref=input
+                    value=stored::name()
                     required
                     pattern=r".*\S.*"
                     maxlength=MAX_NAME_CHARS

@@ -2,7 +2,10 @@ use pooled_protocol::event::{Count, Event};
 use pooled_protocol::frame::{RequestId, ToHost};
 use pooled_protocol::limits::MAX_QUESTION_CHARS;
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::view::{MemberId, ModelState, ModelView, RoomView, TurnState};
 use pooled_web::draft::Draft;
+
+use crate::session::turn;
 
 fn submit(draft: &mut Draft, text: &str) -> Option<(RequestId, String)> {
     draft.text = text.into();
@@ -41,22 +44,54 @@ fn a_refused_question_returns_before_what_was_typed_since() {
 }
 
 #[test]
-fn a_lost_link_returns_only_what_the_room_had_not_taken() {
+fn a_lost_link_returns_all_that_is_not_in_the_chat() {
     let mut draft = Draft::default();
     let ids = ["a", "b", "c"].map(|text| submit(&mut draft, text).unwrap().0);
     draft.hear_reply(ids[0], Event::Accepted(Count::default()));
+    draft.hear_begun("a");
+    draft.hear_reply(ids[1], Event::Accepted(Count::default()));
     draft.recall();
     assert_eq!(draft.text, "b\n\nc");
 }
 
 #[test]
-fn an_accepted_question_that_fails_says_why_unless_it_was_stopped() {
-    for (code, shown) in [(Code::Stopped, None), (Code::NotReady, Some(Code::NotReady))] {
+fn a_waiting_question_that_loses_its_place_returns_unless_its_asker_cancelled() {
+    for (code, cancelled) in
+        [(Code::Stopped, true), (Code::Stopped, false), (Code::NotReady, false)]
+    {
         let mut draft = Draft::default();
         let (id, _) = submit(&mut draft, "a").unwrap();
         draft.hear_reply(id, Event::Accepted(Count::default()));
+        if cancelled {
+            draft.cancel();
+        }
         draft.hear_reply(id, failed(code));
-        assert_eq!((draft.text.as_str(), refusal(&draft)), ("", shown));
+        let expected = if cancelled { ("", None) } else { ("a", Some(code)) };
+        assert_eq!((draft.text.as_str(), refusal(&draft)), expected);
+    }
+}
+
+#[test]
+fn a_refusal_stays_until_its_cause_has_passed() {
+    let (you, other) = (MemberId(7), MemberId(8));
+    let waiting = |asker, turns| RoomView {
+        turns: vec![turn(asker, TurnState::Waiting); turns],
+        ..RoomView::default()
+    };
+    let model = ModelView { id: "m".into(), context: None, device: "CPU".into(), notices: vec![] };
+    let ready = RoomView { model: ModelState::Ready(model), ..RoomView::default() };
+    for (code, still, passed) in [
+        (Code::NotReady, RoomView::default(), ready),
+        (Code::QueueFull, waiting(other, 10), waiting(other, 9)),
+        (Code::MemberLimit, waiting(you, 2), waiting(other, 2)),
+    ] {
+        let mut draft = Draft::default();
+        let (id, _) = submit(&mut draft, "a").unwrap();
+        draft.hear_reply(id, failed(code));
+        draft.hear_room(&still, you);
+        assert_eq!(refusal(&draft), Some(code));
+        draft.hear_room(&passed, you);
+        assert_eq!((draft.text.as_str(), refusal(&draft)), ("a", None));
     }
 }
 

@@ -1,6 +1,6 @@
 use pooled_protocol::options::{ExecutorChoice, ModelName};
 use pooled_protocol::problem::Code;
-use pooled_protocol::tab::BenchSizes;
+use pooled_protocol::tab::{BenchSizes, SiteMode};
 use pooled_web::query::{Choices, Query};
 
 fn read(url: &str) -> (Query, Vec<String>) {
@@ -34,6 +34,15 @@ fn a_benchmark_is_described_by_its_url() {
     assert_eq!(choices.options.model, ModelName::Path("synthetic:qwen3-4b".into()));
     assert_eq!(choices.sizes, BenchSizes { prompt: 512, ..BenchSizes::default() });
     assert!(choices.run);
+}
+
+#[test]
+fn a_link_to_a_public_site_starts_no_download() {
+    let runs = |url, mode| read(url).0.choices().unwrap().runs_unasked(mode);
+    assert!(!runs("model=qwen3-4b&run=1", SiteMode::Public));
+    assert!(!runs("model=synthetic:qwen3-4b", SiteMode::Public));
+    assert!(runs("model=synthetic:qwen3-4b&run=1", SiteMode::Public));
+    assert!(runs("model=qwen3-4b&run=1", SiteMode::TabHosts));
 }
 
 #[test]

@@ -1,17 +1,19 @@
 //! Where a question is typed.
 
-use leptos::ev::{KeyboardEvent, SubmitEvent};
-use leptos::html::Textarea;
+use leptos::ev::{KeyboardEvent, MouseEvent, SubmitEvent};
 use leptos::prelude::*;
+use pooled_protocol::view::ModelState;
 
 use super::Room;
+use crate::browser::stored;
 use crate::ui::parts::problem;
 
 /// Safari ends a composition before it reports the Enter that ended it, and marks it by this.
 const IME_KEY_CODE: u32 = 229;
 
 pub fn view(room: Room) -> AnyView {
-    let field = NodeRef::<Textarea>::new();
+    keep_draft(room);
+    focus_when_ready(room);
     let admitted = room.select(|session| session.you().is_some());
     let send = move || {
         let frame = admitted.get_untracked().then(|| room.draft.write().submit());
@@ -23,7 +25,7 @@ pub fn view(room: Room) -> AnyView {
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
         send();
-        field.get_untracked().inspect(|field| _ = field.focus());
+        focus(room);
     };
     let keydown = move |event: KeyboardEvent| {
         let composing = event.is_composing() || event.key_code() == IME_KEY_CODE;
@@ -37,7 +39,7 @@ pub fn view(room: Room) -> AnyView {
         <form class="composer" on:submit=submit>
             <textarea
                 id="question"
-                node_ref=field
+                node_ref=room.question
                 rows="1"
                 dir="auto"
                 aria-label="Your question"
@@ -51,6 +53,35 @@ pub fn view(room: Room) -> AnyView {
         </form>
     };
     composer.into_any()
+}
+
+/// For a button that its own click removes, which would leave a keyboard's focus nowhere.
+pub fn take_focus_from(room: Room, click: &MouseEvent) {
+    let by_keyboard = click.detail() == 0;
+    if by_keyboard {
+        focus(room);
+    }
+}
+
+fn focus(room: Room) {
+    room.question.get_untracked().inspect(|field| _ = field.focus());
+}
+
+fn focus_when_ready(room: Room) {
+    let ready = Memo::new(move |_| matches!(*room.model.read(), Some(ModelState::Ready(_))));
+    Effect::new(move || {
+        let shown = room.question.get().is_some();
+        let in_a_field = document().active_element().is_some_and(|it| it.tag_name() == "INPUT");
+        if ready.get() && shown && !in_a_field {
+            focus(room);
+        }
+    });
+}
+
+/// So that it outlives a reload.
+fn keep_draft(room: Room) {
+    let text = Memo::new(move |_| room.draft.read().text.clone());
+    Effect::new(move || stored::keep_draft(&text.read()));
 }
 
 fn refusal(room: Room) -> AnyView {

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use pooled_protocol::frame::{Kind, ToHost};
 use pooled_protocol::view::Newcomer;
 
-use super::{Room, trouble};
+use super::{Room, composer, trouble};
 use crate::ui::parts::gate;
 use crate::wording;
 
@@ -39,7 +39,12 @@ pub fn newcomers(room: Room) -> AnyView {
 }
 
 fn row(room: Room, Newcomer { id, name, kind, digits }: Newcomer) -> AnyView {
-    let admit = move |allow| move |_| room.send(ToHost::Admit { member: id, allow });
+    let admit = move |allow| {
+        move |click| {
+            room.send(ToHost::Admit { member: id, allow });
+            composer::take_focus_from(room, &click);
+        }
+    };
     let wish = match kind {
         Kind::Person => " wants to join",
         Kind::Bridge => " wants to connect as an API bridge",

@@ -74,7 +74,10 @@ fn header(room: Room, panel_open: RwSignal<bool>) -> AnyView {
     let is_host = room.select(|session| session.is_host());
     let new_chat = move || {
         let empty = move || room.exchanges().is_empty();
-        let click = move |_| room.send(ToHost::NewChat);
+        let click = move |click| {
+            room.send(ToHost::NewChat);
+            composer::take_focus_from(room, &click);
+        };
         view! { <button id="new-chat" disabled=empty on:click=click>"New chat"</button> }
     };
     let header = view! {

@@ -35,16 +35,21 @@ fn invite(room: Room, hosting: Hosting) -> AnyView {
                 {copy_button(invite.to_string(), select)}
             </div>
             {invite.is_loopback().then(|| view! { <p class="hint">{prose(LOOPBACK)}</p> })}
-            {open_door(room)}
+            {open_door(room, hosting)}
         </section>
     };
     section.into_any()
 }
 
-fn open_door(room: Room) -> AnyView {
+fn open_door(room: Room, hosting: Hosting) -> AnyView {
     let open = room.view(|room| room.open_door);
     // The switch moves when the room says so, and thus never shows what is not so.
-    let click = move |_| room.send(ToHost::SetOpenDoor(!open.get_untracked()));
+    let click = move |_| {
+        let opens = !open.get_untracked();
+        room.send(ToHost::SetOpenDoor(opens));
+        // A reload must not open a door that the host has shut.
+        hosting.form.keep("open_door", if opens { "1" } else { "" });
+    };
     let hint = move || match open.get() {
         true => "Anyone with the link comes straight in.",
         false => "You approve each newcomer.",

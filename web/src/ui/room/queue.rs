@@ -2,9 +2,9 @@
 
 use leptos::prelude::*;
 use pooled_protocol::frame::ToHost;
-use pooled_protocol::view::{TurnId, TurnState, TurnView};
+use pooled_protocol::view::{TurnState, TurnView};
 
-use super::Room;
+use super::{Room, composer};
 use crate::wording;
 
 pub fn view(room: Room) -> AnyView {
@@ -32,7 +32,7 @@ fn row(room: Room, turns: Memo<Vec<TurnView>>, turn: TurnView) -> AnyView {
     });
     let state = move || Some(now.read().as_ref()?.0);
     let waiting = move || state() == Some(TurnState::Waiting);
-    let stop = may_stop.then(|| stop_button(room, id, &name, waiting));
+    let stop = may_stop.then(|| stop_button(room, &turn, &name, waiting));
     let row = view! {
         <li class="turn" class:waiting=waiting>
             <span class="place">{move || now.get().map(|(_, words)| words)}</span>
@@ -50,14 +50,21 @@ fn row(room: Room, turns: Memo<Vec<TurnView>>, turn: TurnView) -> AnyView {
 
 fn stop_button(
     room: Room,
-    turn: TurnId,
-    asker: &str,
-    waiting: impl Fn() -> bool + Send + 'static,
+    &TurnView { id: turn, asker, .. }: &TurnView,
+    name: &str,
+    waiting: impl Fn() -> bool + Copy + Send + 'static,
 ) -> AnyView {
+    let click = move |click| {
+        if waiting() && room.session.read().you() == Some(asker) {
+            room.draft.write().cancel();
+        }
+        room.send(ToHost::Stop { turn });
+        composer::take_focus_from(room, &click);
+    };
     let button = view! {
-        <button class="stop small" on:click=move |_| room.send(ToHost::Stop { turn })>
+        <button class="stop small" on:click=click>
             {move || if waiting() { "Cancel" } else { "Stop" }}
-            <span class="unseen">{format!(" the turn of {asker}")}</span>
+            <span class="unseen">{format!(" the turn of {name}")}</span>
         </button>
     };
     button.into_any()

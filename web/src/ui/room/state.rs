@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use leptos::html::Textarea;
 use leptos::prelude::*;
 use pooled_protocol::frame::{ToHost, ToMember};
 use pooled_protocol::invite::Invite;
@@ -9,6 +10,7 @@ use pooled_protocol::link::LinkEvent;
 use pooled_protocol::view::{ChatUpdate, Exchange, ModelState, RoomView};
 
 use crate::browser::link::Frames;
+use crate::browser::stored;
 use crate::chat::{Change, Chat};
 use crate::draft::Draft;
 use crate::query::Query;
@@ -19,6 +21,8 @@ use crate::ui::form::Form;
 pub struct Room {
     pub session: RwSignal<Session>,
     pub draft: RwSignal<Draft>,
+    /// Where the draft is typed.
+    pub question: NodeRef<Textarea>,
     /// `None` while the room has not said.
     pub model: Memo<Option<ModelState>>,
     /// Whether the transcript keeps its end in view.
@@ -46,7 +50,8 @@ impl Room {
         let session = RwSignal::new(Session::default());
         let room = Self {
             session,
-            draft: RwSignal::default(),
+            draft: RwSignal::new(Draft::new(stored::draft().unwrap_or_default())),
+            question: NodeRef::new(),
             model: Memo::new(move |_| Some(session.read().room.as_ref()?.model.clone())),
             following: StoredValue::new(true),
             chat: StoredValue::default(),
@@ -95,6 +100,18 @@ impl Room {
     }
 
     fn hear(self, event: LinkEvent) {
+        let you = self.session.read_untracked().you();
+        match (&event, you) {
+            (LinkEvent::Frame(ToMember::Room(room)), Some(you)) => {
+                self.draft.write().hear_room(room, you);
+            }
+            (LinkEvent::Frame(ToMember::Chat(ChatUpdate::Exchange(begun))), Some(you))
+                if begun.asker == you =>
+            {
+                self.draft.write().hear_begun(&begun.question);
+            }
+            _ => {}
+        }
         match event {
             LinkEvent::Frame(ToMember::Chat(update)) => self.hear_chat(update),
             LinkEvent::Frame(ToMember::Reply { id, event }) => {
