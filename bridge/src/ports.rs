@@ -1,7 +1,7 @@
 //! Listening, with errors that name the flag to change.
 
 use std::io::ErrorKind;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Result, anyhow};
 use tokio::net::TcpListener;
@@ -18,12 +18,6 @@ pub async fn bind(ip: IpAddr, port: u16, flag: &str) -> Result<TcpListener> {
     })
 }
 
-/// How this machine reaches one of its own listeners.
-pub fn local_origin(scheme: &str, mut address: SocketAddr) -> String {
-    match address.ip() {
-        IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(ip) if ip.is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    format!("{scheme}://{address}")
+pub fn local_origin(scheme: &str, bound: SocketAddr) -> String {
+    format!("{scheme}://{}", pooled_api::from_this_machine(bound))
 }

@@ -33,7 +33,8 @@ fn model(status: &Status) -> String {
     format!("{}{} ({})", public_id(model), context.unwrap_or_default(), model.device)
 }
 
-fn from_this_machine(bound: SocketAddr) -> SocketAddr {
+/// How this machine reaches one of its own listeners.
+pub fn from_this_machine(bound: SocketAddr) -> SocketAddr {
     match bound.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),

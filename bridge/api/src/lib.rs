@@ -25,7 +25,7 @@ use pooled_protocol::link::LinkEvent;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-pub use crate::banner::banner;
+pub use crate::banner::{banner, from_this_machine};
 pub use crate::config::Config;
 use crate::pipeline::Pipeline;
 pub use crate::status::Status;

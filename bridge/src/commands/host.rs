@@ -20,8 +20,8 @@ pub async fn run(args: HostArgs, console: &Console) -> Result<()> {
         ensure!(matches!(relay.scheme(), "http" | "https"), misuse);
         (Origins { local: relay.origin().ascii_serialization(), lan: None, lan_https: None }, None)
     } else {
-        let models = Models::new(options.model.clone(), console);
-        let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, models };
+        let private = Models::new(options.model.clone(), console).router(&secret);
+        let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, private };
         let origins = Doors::open(&args.page).await?.serve(owner)?;
         let url = host_url(&secret, &origins, &[]);
         (origins, Some(url))

@@ -15,7 +15,7 @@ use crate::cli::{RoomArgs, RunIn, UpArgs};
 use crate::console::Console;
 use crate::native::{LocalFiles, NativeRoom};
 use crate::signals::interrupted;
-use crate::site::{Doors, Models, Owner};
+use crate::site::{Doors, Models, Owner, handover};
 
 pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
     let interrupted = interrupted()?;
@@ -30,9 +30,11 @@ pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
 
     let mode = if in_browser { SiteMode::TabHosts } else { SiteMode::BinaryHosts };
     let models = Models::new(options.model.clone(), console);
-    let origins = doors.serve(Owner::One { secret: &secret, mode, models: models.clone() })?;
     let query = if in_browser { tab_options(&args.room) } else { Vec::new() };
-    let url = host_url(&secret, &origins, &query);
+    let url = host_url(&secret, &doors.origins, &query);
+    let (opening_path, handover) = handover::once(url.clone());
+    let private = models.clone().router(&secret).merge(handover);
+    let origins = doors.serve(Owner::One { secret: &secret, mode, private })?;
     let mut room = None;
     if !in_browser {
         let (origin, name, open_door) =
@@ -43,9 +45,10 @@ pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
         // The download need not wait for the tab.
         models.offer(options);
     }
-    let (host_url, api_url) = (Some(url.clone()), Some(api.origin.clone()));
+    let (host_url, api_url) = (Some(url), Some(api.origin.clone()));
     Links { secret: &secret, origins: &origins, host_url, api: api_url }.announce(console);
-    if in_browser && (args.no_open || open::that_detached(&url).is_err()) {
+    let open = || open::that_detached(format!("{}{opening_path}", origins.local));
+    if in_browser && (args.no_open || open().is_err()) {
         console.say("Open your page in a browser: the model runs in that tab.");
     }
 

@@ -2,6 +2,7 @@
 
 mod assets;
 mod guard;
+pub mod handover;
 mod models;
 mod tls;
 
@@ -45,7 +46,8 @@ pub enum Owner<'a> {
     One {
         secret: &'a HostSecret,
         mode: SiteMode,
-        models: Models,
+        /// For the host alone.
+        private: Router,
     },
 }
 
@@ -114,8 +116,8 @@ fn router(owner: Owner, origins: &Origins) -> Router {
         .merge(pooled_relay::router(RelayConfig { only_room, ..RelayConfig::default() }));
     match owner {
         Owner::Anyone => router,
-        Owner::One { secret, models, .. } => {
-            router.merge(models.router(secret)).layer(middleware::from_fn(guard::own_pages_only))
+        Owner::One { private, .. } => {
+            router.merge(private).layer(middleware::from_fn(guard::own_pages_only))
         }
     }
 }

@@ -1,0 +1,62 @@
+//! A client of the bridge.
+
+use reqwest::{Client, Response, StatusCode};
+use serde_json::{Value, json};
+
+use crate::{eventually, patiently};
+
+#[derive(Clone)]
+pub struct Api {
+    pub origin: String,
+    client: Client,
+}
+
+/// A greedy Chat Completions request.
+pub fn question(text: &str, max_tokens: u32) -> Value {
+    let messages = json!([{"role": "user", "content": text}]);
+    json!({"messages": messages, "max_tokens": max_tokens, "temperature": 0})
+}
+
+impl Api {
+    pub fn at(origin: &str) -> Self {
+        Self { origin: origin.into(), client: Client::builder().no_proxy().build().unwrap() }
+    }
+
+    pub async fn when_reachable(self) -> Self {
+        let reachable = async || (self.get("/api/status").await["reachable"] == true).then_some(());
+        eventually("the model to be reachable", reachable).await;
+        self
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        let response = self.client.get(format!("{}{path}", self.origin)).send().await;
+        response.unwrap().json().await.unwrap()
+    }
+
+    /// Returns as soon as the headers are in.
+    pub async fn post(&self, request: &Value) -> Response {
+        let url = format!("{}/v1/chat/completions", self.origin);
+        patiently("a reply", self.client.post(url).json(request).send()).await.unwrap()
+    }
+
+    pub async fn answer(&self, request: &Value) -> Value {
+        self.expect(StatusCode::OK, request).await
+    }
+
+    /// The `error` object of a 400.
+    pub async fn refusal(&self, request: &Value) -> Value {
+        self.expect(StatusCode::BAD_REQUEST, request).await["error"].take()
+    }
+
+    pub async fn text(&self, request: &Value) -> String {
+        let answer = self.answer(request).await;
+        answer["choices"][0]["message"]["content"].as_str().unwrap().into()
+    }
+
+    async fn expect(&self, status: StatusCode, request: &Value) -> Value {
+        let response = self.post(request).await;
+        let (got, body) = (response.status(), response.json().await.unwrap());
+        assert_eq!(got, status, "{body}");
+        body
+    }
+}

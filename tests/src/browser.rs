@@ -1,0 +1,142 @@
+//! Headless Chromium, found on PATH or through `CHROME`.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use chromiumoxide::cdp::browser_protocol::target::GetTargetsParams;
+use chromiumoxide::cdp::js_protocol::runtime::EvaluateParams;
+use chromiumoxide::handler::viewport::Viewport;
+use chromiumoxide::page::ScreenshotParams;
+use chromiumoxide::{BrowserConfig, Page};
+use futures::{SinkExt, StreamExt};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{PATIENCE, eventually, patiently};
+
+/// One device: a process with a profile of its own.
+pub struct Browser {
+    browser: chromiumoxide::Browser,
+    _profile: TempDir,
+}
+
+pub struct Tab(Page);
+
+impl Browser {
+    /// With a software adapter where there is no other.
+    pub async fn with_webgpu() -> Self {
+        Self::launch("enable-unsafe-webgpu").await
+    }
+
+    pub async fn without_webgpu() -> Self {
+        Self::launch("disable-gpu").await
+    }
+
+    async fn launch(gpu_flag: &str) -> Self {
+        let profile = TempDir::new().unwrap();
+        let mut config = BrowserConfig::builder()
+            .user_data_dir(&profile)
+            .args([gpu_flag, "disable-component-update", "disable-quic"])
+            .viewport(Viewport { width: 1100, height: 700, ..Viewport::default() })
+            .launch_timeout(PATIENCE)
+            .request_timeout(PATIENCE);
+        // Chromium refuses to start as root with its sandbox on.
+        if profile.path().metadata().unwrap().uid() == 0 {
+            config = config.no_sandbox();
+        }
+        let config = config.build().expect("Chromium is installed");
+        let (browser, handler) = chromiumoxide::Browser::launch(config).await.unwrap();
+        tokio::spawn(handler.for_each(async |_| {}));
+        Self { browser, _profile: profile }
+    }
+
+    pub async fn open(&self, url: &str) -> Tab {
+        let page = self.browser.new_page("about:blank").await.unwrap();
+        page.goto(url).await.unwrap();
+        Tab(page)
+    }
+
+    /// Stops the Worker of this name in its tracks, until the result is dropped. It must be busy.
+    pub async fn freeze_worker(&self, name: &str) -> impl Sized + use<> {
+        let targets = self.browser.execute(GetTargetsParams::default()).await.unwrap();
+        let (debugger, _) = self.browser.websocket_address().split_once("/browser/").unwrap();
+        let worker = targets.target_infos.iter().find(|target| target.title == name);
+        let worker = worker.unwrap_or_else(|| panic!("no {name} in {:#?}", targets.target_infos));
+        let url = format!("{debugger}/page/{}", worker.target_id.inner());
+        let (mut socket, _) = tokio_tungstenite::connect_async(url).await.unwrap();
+        for (id, method) in ["Debugger.enable", "Debugger.pause"].into_iter().enumerate() {
+            socket.send(json!({"id": id, "method": method}).to_string().into()).await.unwrap();
+        }
+        let mut next = async || patiently("a pause", socket.next()).await.unwrap().unwrap();
+        while !next().await.to_text().unwrap().contains("Debugger.paused") {}
+        socket
+    }
+}
+
+impl Tab {
+    pub async fn evaluate<T: DeserializeOwned>(&self, expression: &str) -> T {
+        let call = EvaluateParams::builder().expression(expression).await_promise(true);
+        let result = self.0.evaluate_expression(call.build().unwrap()).await.unwrap();
+        serde_json::from_value(result.value().cloned().unwrap_or_default()).unwrap()
+    }
+
+    /// The text or value of each match, as the page now stands.
+    pub async fn all(&self, selector: &str) -> Vec<String> {
+        let matches = format!("[...document.querySelectorAll({})]", json!(selector));
+        self.evaluate(&format!("{matches}.map(e => e.value || e.textContent)")).await
+    }
+
+    /// Waits for a match, and returns the last one's text. A problem on the page fails at once.
+    pub async fn read(&self, selector: &str) -> String {
+        let probe = async || {
+            let found = self.all(selector).await.pop();
+            if found.is_none() && !selector.contains(".problem") {
+                assert_eq!(self.all(".problem").await, [""; 0], "while waiting for {selector}");
+            }
+            found
+        };
+        eventually(selector, probe).await
+    }
+
+    pub async fn click(&self, selector: &str) {
+        let enabled = format!("{selector}:enabled");
+        self.read(&enabled).await;
+        let _: Value =
+            self.evaluate(&format!("document.querySelector({}).click()", json!(enabled))).await;
+    }
+
+    pub async fn fill(&self, selector: &str, text: &str) {
+        self.read(selector).await;
+        let (selector, text) = (json!(selector), json!(text));
+        let typing = "document.execCommand('insertText', false";
+        assert!(
+            self.evaluate::<bool>(&format!(
+                "document.querySelector({selector}).focus(), {typing}, {text})"
+            ))
+            .await
+        );
+    }
+
+    pub async fn ask(&self, question: &str) {
+        self.fill("#question", question).await;
+        self.click("#send").await;
+    }
+
+    pub async fn when_ready(self) -> Self {
+        self.read("#model-state[data-state=ready]").await;
+        self
+    }
+
+    pub async fn reload(&self) {
+        self.0.reload().await.unwrap();
+    }
+
+    pub async fn close(self) {
+        self.0.close().await.unwrap();
+    }
+
+    pub async fn screenshot(&self, path: &Path) {
+        self.0.save_screenshot(ScreenshotParams::default(), path).await.unwrap();
+    }
+}

@@ -1,0 +1,116 @@
+//! A Hugging Face hub of one repository, which misbehaves on request.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use axum::extract::{Path, State};
+use axum::http::header::{RANGE, RETRY_AFTER};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::net::TcpListener;
+use tower_http::cors::CorsLayer;
+
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+
+pub struct MockHub {
+    pub origin: String,
+    repo: Arc<Repo>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fault {
+    #[default]
+    None,
+    /// Every request is a 503.
+    Down,
+    /// This many more requests for files are a 429.
+    Busy(u32),
+    /// A range from here on is a 403.
+    RefusesFrom(usize),
+    IgnoresRanges,
+    ChangesLastByte,
+}
+
+#[derive(Default)]
+struct Repo {
+    files: BTreeMap<String, Vec<u8>>,
+    fault: Mutex<Fault>,
+    served: Mutex<Vec<Range<usize>>>,
+}
+
+impl MockHub {
+    /// What `--model` takes.
+    pub const MODEL: &str = "hf:mock/tiny";
+
+    pub async fn start(files: impl IntoIterator<Item = (impl ToString, Vec<u8>)>) -> Self {
+        let files = files.into_iter().map(|(name, bytes)| (name.to_string(), bytes)).collect();
+        let repo = Arc::new(Repo { files, ..Repo::default() });
+        let router = Router::new()
+            .route("/api/models/mock/tiny/revision/main", get(revision))
+            .route(&format!("/api/models/mock/tiny/tree/{COMMIT}"), get(tree))
+            .route(&format!("/mock/tiny/resolve/{COMMIT}/{{name}}"), get(file))
+            .layer(CorsLayer::permissive())
+            .with_state(repo.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, router).into_future());
+        Self { origin, repo }
+    }
+
+    pub fn set(&self, fault: Fault) {
+        *self.repo.fault.lock().unwrap() = fault;
+    }
+
+    /// The parts of files that went out since the last call.
+    pub fn take_served(&self) -> Vec<Range<usize>> {
+        std::mem::take(&mut self.repo.served.lock().unwrap())
+    }
+}
+
+async fn revision(State(repo): State<Arc<Repo>>) -> Result<Json<Value>, StatusCode> {
+    let is_up = *repo.fault.lock().unwrap() != Fault::Down;
+    is_up.then(|| Json(json!({"sha": COMMIT}))).ok_or(StatusCode::SERVICE_UNAVAILABLE)
+}
+
+async fn tree(State(repo): State<Arc<Repo>>) -> Json<Value> {
+    let entry = |(name, bytes): (&String, &Vec<u8>)| {
+        let hash = hex::encode(Sha256::digest(bytes));
+        let lfs = (!name.ends_with(".json")).then(|| json!({"oid": hash}));
+        json!({"type": "file", "path": name, "oid": hash[..40], "size": bytes.len(), "lfs": lfs})
+    };
+    Json(repo.files.iter().map(entry).collect())
+}
+
+async fn file(
+    State(repo): State<Arc<Repo>>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+) -> Response {
+    let (whole, mut fault) = (&repo.files[&name], repo.fault.lock().unwrap());
+    let asked = headers.get(RANGE).filter(|_| *fault != Fault::IgnoresRanges).map(|range| {
+        let (first, last) = range.to_str().unwrap()["bytes=".len()..].split_once('-').unwrap();
+        first.parse().unwrap()..last.parse::<usize>().unwrap() + 1
+    });
+    let range = asked.clone().unwrap_or(0..whole.len());
+    let mut bytes = whole[range.clone()].to_vec();
+    match *fault {
+        Fault::Down => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        Fault::Busy(left @ 1..) => {
+            *fault = Fault::Busy(left - 1);
+            return (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "0")]).into_response();
+        }
+        Fault::RefusesFrom(at) if range.start >= at => {
+            return StatusCode::FORBIDDEN.into_response();
+        }
+        Fault::ChangesLastByte if range.end == whole.len() => *bytes.last_mut().unwrap() ^= 1,
+        _ => {}
+    }
+    repo.served.lock().unwrap().push(range);
+    let status = if asked.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    (status, bytes).into_response()
+}

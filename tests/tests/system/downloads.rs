@@ -1,0 +1,97 @@
+//! `pooled pull`, against a mock hub.
+
+use std::fs;
+
+use pooled_engine::WeightType;
+use pooled_engine::fixtures::{self, Arch, Gguf};
+use pooled_tests::models::{letters, tiny};
+use pooled_tests::{Exit, Fault, Home, MockHub, assert_mentions};
+
+const MIB: usize = 1 << 20;
+
+async fn pull(home: &Home) -> Exit {
+    home.run(&["pull", MockHub::MODEL]).await
+}
+
+/// Long enough to be fetched in three ranges.
+fn padded(mut gguf: Vec<u8>) -> Vec<u8> {
+    gguf.resize(40 * MIB, 0);
+    gguf
+}
+
+#[tokio::test]
+async fn a_model_is_fetched_once_and_then_needs_no_hub() {
+    let hub = MockHub::start([("README.md", vec![1]), ("tiny.gguf", tiny())]).await;
+    let home = Home::with_hub(&hub);
+    hub.set(Fault::Busy(2));
+    let path = pull(&home).await.result().to_owned();
+    assert!(fs::read(&path).unwrap() == tiny());
+    assert_mentions(&path, &["/hf/hub/models--mock--tiny/snapshots/"]);
+
+    hub.take_served();
+    for fault in [Fault::None, Fault::Down] {
+        hub.set(fault);
+        assert_eq!(pull(&home).await.result(), path);
+        assert_eq!(hub.take_served().len(), 0);
+    }
+}
+
+#[tokio::test]
+async fn safetensors_from_a_hub_answer() {
+    let hub = MockHub::start(fixtures::safetensors(Arch::Llama, 1)).await;
+    let home = Home::with_hub(&hub);
+    let pooled = home.up("native", &["--model", MockHub::MODEL]).await;
+    assert_eq!(pooled.api().when_reachable().await.text(&letters("Hello", 2)).await, "aa");
+}
+
+#[tokio::test]
+async fn a_broken_download_resumes() {
+    let file = padded(tiny());
+    let hub = MockHub::start([("tiny.gguf", file.clone())]).await;
+    let home = Home::with_hub(&hub);
+    hub.set(Fault::RefusesFrom(32 * MIB));
+    assert_mentions(pull(&home).await.error(1), &["403"]);
+
+    hub.set(Fault::None);
+    hub.take_served();
+    assert!(fs::read(pull(&home).await.result()).unwrap() == file);
+    let mut past_the_header = hub.take_served();
+    past_the_header.retain(|range| range.end > 8 * MIB);
+    assert_eq!(past_the_header, std::slice::from_ref(&(32 * MIB..40 * MIB)));
+}
+
+#[tokio::test]
+async fn a_file_with_the_wrong_hash_is_not_kept() {
+    let hub = MockHub::start([("tiny.gguf", tiny())]).await;
+    let home = Home::with_hub(&hub);
+    hub.set(Fault::ChangesLastByte);
+    assert_mentions(pull(&home).await.error(1), &["tiny.gguf", "hash", "try again"]);
+    hub.set(Fault::None);
+    assert!(fs::read(pull(&home).await.result()).unwrap() == tiny());
+}
+
+#[tokio::test]
+async fn an_unsupported_model_is_refused_from_its_header() {
+    let mut gguf = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
+    gguf.tensors[0].ggml_id = 16;
+    let hub = MockHub::start([("tiny.gguf", padded(gguf.to_bytes()))]).await;
+    assert_mentions(pull(&Home::with_hub(&hub)).await.error(1), &["IQ2_XXS"]);
+    assert!(hub.take_served().iter().all(|range| range.end <= 8 * MIB));
+}
+
+#[tokio::test]
+async fn a_hub_that_cannot_deliver_is_named_with_a_remedy() {
+    let hub = MockHub::start([("a.gguf", padded(tiny())), ("b.gguf", tiny())]).await;
+    let home = Home::with_hub(&hub);
+    let cases: [(_, _, &[&str]); 5] = [
+        (Fault::None, "hf:mock/other", &["404", "check the model's name", "HF_TOKEN"]),
+        (Fault::None, "hf:mock/tiny", &["several models", "a.gguf, b.gguf"]),
+        (Fault::None, "hf:mock/tiny/c.gguf", &["no file c.gguf", "a.gguf, b.gguf"]),
+        (Fault::IgnoresRanges, "hf:mock/tiny/a.gguf", &["sent whole", "proxy"]),
+        (Fault::Busy(100), "hf:mock/tiny/b.gguf", &["busy (429", "try again"]),
+    ];
+    for (fault, model, words) in cases {
+        hub.set(fault);
+        assert_mentions(home.run(&["pull", model]).await.error(1), words);
+    }
+}

@@ -1,0 +1,9 @@
+//! The real binary, in a real browser, with real clients.
+
+mod answers;
+mod bench;
+mod downloads;
+mod mistakes;
+mod page_port;
+mod shaders;
+mod tabs;
