@@ -8,6 +8,8 @@ use pooled_protocol::view::{MemberId, ModelState, RoomView, TurnState};
 
 use crate::wording::count;
 
+const UNQUEUED: &str = "Your question was taken out of the queue, and is back here to send again.";
+
 #[derive(Default)]
 pub struct Draft {
     pub text: String,
@@ -52,12 +54,15 @@ impl Draft {
         let Event::Failed(problem) = event else { return };
         let place = self.unanswered.iter().position(|(sent, _)| *sent == id);
         let question = place.map(|place| self.unanswered.remove(place).1);
-        if problem.code == Code::Stopped && self.cancels > 0 {
-            self.cancels -= 1;
-        } else {
-            self.refusal = Some(problem);
-            question.into_iter().for_each(|question| self.restore(question));
-        }
+        self.refusal = Some(match problem.code {
+            Code::Stopped if self.cancels > 0 => {
+                self.cancels -= 1;
+                return;
+            }
+            Code::Stopped => Problem::new(Code::Stopped, UNQUEUED),
+            _ => problem,
+        });
+        question.into_iter().for_each(|question| self.restore(question));
     }
 
     /// A question of this member has got its turn, and is in the chat from now on.

@@ -2,7 +2,7 @@
 
 use pooled_protocol::frame::ToMember;
 use pooled_protocol::link::LinkEvent;
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{MemberId, Role, RoomView, TurnView};
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Session {
         match event {
             LinkEvent::Opened | LinkEvent::Resumed => self.trouble = None,
             LinkEvent::Interrupted(problem) => {
-                self.trouble = Some(Trouble { problem, retrying: true });
+                self.blame(Trouble { problem, retrying: true });
             }
             LinkEvent::Lost(problem) => self.lose(Trouble { problem, retrying: true }),
             LinkEvent::Ended(problem) | LinkEvent::Frame(ToMember::Dismissed(problem)) => {
@@ -81,8 +81,20 @@ impl Session {
         Some(&member.name)
     }
 
+    /// A host that quits may take its relay along, and a lost relay makes the host seem gone. Of
+    /// those two, the first is the cause.
+    fn blame(&mut self, trouble: Trouble) {
+        let codes = self.trouble.as_ref().map(|first| (first.problem.code, trouble.problem.code));
+        match codes {
+            Some(
+                (Code::RoomOver, Code::RelayUnreachable) | (Code::RelayUnreachable, Code::RoomOver),
+            ) => {}
+            _ => self.trouble = Some(trouble),
+        }
+    }
+
     fn lose(&mut self, trouble: Trouble) {
-        self.trouble = Some(trouble);
+        self.blame(trouble);
         self.room = None;
         self.standing = match self.standing {
             Standing::Outside | Standing::Lobby { .. } => Standing::Outside,

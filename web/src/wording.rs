@@ -74,6 +74,18 @@ pub fn forgotten(exchanges: u32) -> String {
     format!("{} left out to fit the context", count(exchanges, "earlier exchange"))
 }
 
+/// A message as pieces of plain text, each with the backticked text that follows it. A lone
+/// backtick, as in a value that the message quotes, stays text.
+pub fn spans(mut message: &str) -> Vec<(&str, Option<&str>)> {
+    let mut spans = Vec::new();
+    while let [plain, code, rest] = message.splitn(3, '`').collect::<Vec<_>>()[..] {
+        spans.push((plain, Some(code)));
+        message = rest;
+    }
+    spans.push((message, None));
+    spans
+}
+
 /// The rows of a benchmark's table.
 pub fn report(report: &BenchReport) -> Vec<(&'static str, String)> {
     let mut rows = vec![

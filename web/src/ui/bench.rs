@@ -4,6 +4,7 @@ use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
+use pooled_protocol::catalogue::DEFAULT_MODEL;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{BenchReport, BenchSizes, FromWorker, Site, ToWorker};
 use pooled_protocol::view::{Phase, Progress};
@@ -18,6 +19,8 @@ use crate::wording;
 
 const MODEL_HINT: &str = "A model on Hugging Face, or `synthetic:qwen3-1.7b` for a catalogue \
                           model's shapes with no download.";
+const NO_DOWNLOADS: &str = "`pooled up` serves real models only to its host: for those, open the \
+                            link that it printed with `/bench` in place of `/room`.";
 
 type Rows = Vec<(&'static str, String)>;
 
@@ -32,7 +35,13 @@ struct Bench {
 
 pub fn page(site: Site) -> AnyView {
     let secret = host::secret(&site);
-    let (query, ignored) = address::query();
+    let (mut query, mut remarks) = address::query();
+    if secret.is_none() {
+        remarks.push(NO_DOWNLOADS.into());
+        if query.get("model").is_none() {
+            query.set("model", format!("synthetic:{DEFAULT_MODEL}"));
+        }
+    }
     let at_once = query.choices().is_ok_and(|choices| choices.runs_unasked(site.mode));
     let form = Form::new(query);
     let bench = Bench::new();
@@ -54,7 +63,7 @@ pub fn page(site: Site) -> AnyView {
     let content = view! {
         <h1>"Measure this device"</h1>
         <p class="muted">"How fast a model reads a prompt and writes an answer in this browser."</p>
-        {notices(RwSignal::new(ignored))}
+        {notices(RwSignal::new(remarks))}
         <form class="card stack" on:submit=submit>{fields(form, bench)}</form>
         {bench.running()}
         {move || bench.outcome.get().map(outcome)}

@@ -26,12 +26,13 @@ pub fn page(site: Site) -> AnyView {
     let invite = secret.invite(site.invite_origin.as_ref().unwrap_or(&origin));
     // On a public site anyone can make such a link, and none may start a download unasked.
     let starts = site.mode == SiteMode::TabHosts && query.get("model").is_some();
+    let in_this_tab = site.mode != SiteMode::BinaryHosts;
     let options = choices.options.clone();
     let room = connect(site, secret, &origin, choices);
     if starts {
         start_once_open(room, options);
     }
-    room::screen(room, Some(Hosting::new(invite, query, notices)))
+    room::screen(room, Some(Hosting::new(invite, in_this_tab, query, notices)))
 }
 
 /// Taken out of the address bar, where it would be mistaken for the invite.

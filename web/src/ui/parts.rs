@@ -70,11 +70,10 @@ fn dismiss_button(dismiss: Dismiss) -> AnyView {
 
 /// A message, in which backticks mark what can be typed.
 pub fn prose(text: &str) -> AnyView {
-    let span = |(index, text): (usize, &str)| match index % 2 {
-        0 => text.to_owned().into_any(),
-        _ => view! { <code>{text.to_owned()}</code> }.into_any(),
+    let span = |(plain, code): (&str, Option<&str>)| {
+        (plain.to_owned(), code.map(|code| view! { <code>{code.to_owned()}</code> }))
     };
-    text.split('`').enumerate().map(span).collect_view().into_any()
+    wording::spans(text).into_iter().map(span).collect_view().into_any()
 }
 
 /// A bar with the bytes, the rate and the time left.

@@ -46,6 +46,22 @@ fn a_lost_room_is_no_longer_shown_and_may_ask_again_at_its_door() {
 }
 
 #[test]
+fn of_a_lost_host_and_a_lost_relay_the_first_is_blamed() {
+    let host = || LinkEvent::Lost(Problem::new(Code::RoomOver, ""));
+    let relay = || LinkEvent::Interrupted(Problem::new(Code::RelayUnreachable, ""));
+    let absent = LinkEvent::Interrupted(Problem::new(Code::NoRoom, ""));
+    for (events, blamed) in [
+        (vec![host(), relay()], Code::RoomOver),
+        (vec![relay(), host(), relay()], Code::RelayUnreachable),
+        (vec![relay(), absent, host()], Code::RoomOver),
+    ] {
+        let mut session = admitted(Role::Member);
+        events.into_iter().for_each(|event| session.hear(event));
+        assert_eq!((session.standing, trouble(&session)), (Standing::CutOff, Some((blamed, true))));
+    }
+}
+
+#[test]
 fn a_denied_newcomer_stays_outside_for_good() {
     let mut session = Session::default();
     session.hear(LinkEvent::Frame(ToMember::Lobby { digits: 42 }));

@@ -79,3 +79,9 @@ fn a_report_is_copied_as_a_markdown_table() {
                     | Prefill | 80.0 tok/s |\n| Decode | 9.0 tok/s |\n";
     assert_eq!(wording::markdown_table(&wording::report(&report)), expected);
 }
+
+#[test]
+fn a_lone_backtick_in_a_message_stays_text() {
+    let spans = wording::spans("`ctx` cannot be \"4`k\".");
+    assert_eq!(spans, [("", Some("ctx")), (" cannot be \"4`k\".", None)]);
+}

@@ -58,8 +58,10 @@ fn row(room: Room, Newcomer { id, name, kind, digits }: Newcomer) -> AnyView {
                     "Their screen should show " <span class="digits">{wording::digits(digits)}</span>
                 </span>
             </p>
-            <button class="deny" on:click=admit(false)>"Deny"</button>
-            <button class="allow primary" on:click=admit(true)>"Allow"</button>
+            <div class="actions">
+                <button class="deny" on:click=admit(false)>"Deny"</button>
+                <button class="allow primary" on:click=admit(true)>"Allow"</button>
+            </div>
         </div>
     };
     row.into_any()

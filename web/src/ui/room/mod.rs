@@ -35,7 +35,8 @@ fn outside(room: Room, is_host: bool) -> AnyView {
     let screen = move || match (retrying.get(), is_host) {
         (None, true) => gate("Opening the room", busy("Reaching the relay")),
         (None, false) => gate("Joining the room", busy("Reaching the host")),
-        (Some(true), _) => gate("The room is not open yet", trouble(room)),
+        (Some(true), true) => gate("Waiting to open the room", trouble(room)),
+        (Some(true), false) => gate("The room is not open yet", trouble(room)),
         (Some(false), true) => gate("The room cannot open", trouble(room)),
         (Some(false), false) => gate("You cannot join this room", trouble(room)),
     };
@@ -78,7 +79,7 @@ fn header(room: Room, panel_open: RwSignal<bool>) -> AnyView {
             room.send(ToHost::NewChat);
             composer::take_focus_from(room, &click);
         };
-        view! { <button id="new-chat" disabled=empty on:click=click>"New chat"</button> }
+        view! { <button id="new-chat" hidden=empty on:click=click>"New chat"</button> }
     };
     let header = view! {
         <header>

@@ -87,18 +87,20 @@ fn model(room: Room, hosting: Option<Hosting>, panel_open: RwSignal<bool>) -> An
             <section>
                 <div class="heading"><h2>"Model"</h2> {hosting.map(change)}</div>
                 <p class="model">{id}</p>
-                {ready.map(facts)}
+                {ready.map(|ready| facts(ready, hosting.is_some()))}
             </section>
         }
     };
     (move || model.get().map(section)).into_any()
 }
 
-fn facts(ModelView { device, context, notices, .. }: ModelView) -> AnyView {
+fn facts(ModelView { device, context, notices, .. }: ModelView, is_host: bool) -> AnyView {
+    // Their remedies are for the host's device, and a guest would try them on its own.
+    let notices = notices.iter().filter(|_| is_host);
     let context = context.map_or("Unknown".into(), |tokens| wording::count(tokens, "token"));
     let facts = view! {
         <dl><dt>"Runs on"</dt> <dd>{device}</dd> <dt>"Context"</dt> <dd>{context}</dd></dl>
-        {notices.iter().map(|text| notice(text, None)).collect_view()}
+        {notices.map(|text| notice(text, None)).collect_view()}
     };
     facts.into_any()
 }

@@ -37,7 +37,9 @@ pub fn view(room: Room, hosting: Option<Hosting>) -> AnyView {
         (Stage::Changing, Some(hosting)) => picker(room, hosting, None, true),
         (Stage::Vacant(failure), None) => vacant(failure),
         (Stage::Preparing, _) => preparing(room),
-        (Stage::Ready, _) => (move || room.exchanges().is_empty().then(welcome)).into_any(),
+        (Stage::Ready, _) => {
+            (move || room.exchanges().is_empty().then(|| welcome(hosting))).into_any()
+        }
         (Stage::Unknown, _) | (Stage::Changing, None) => ().into_any(),
     };
     card.into_any()
@@ -94,11 +96,13 @@ fn preparing(room: Room) -> AnyView {
     view! { <div class="stage card stack"><h2>{title}</h2> {meter(progress)}</div> }.into_any()
 }
 
-fn welcome() -> AnyView {
+fn welcome(hosting: Option<Hosting>) -> AnyView {
+    let in_this_tab = hosting.is_some_and(|hosting| hosting.in_this_tab);
     let stage = view! {
         <div class="stage quiet">
             <h2>"Ready for the first question"</h2>
             <p class="muted">"Everyone in the room shares this conversation."</p>
+            <p class="hint" hidden=!in_this_tab>"The model runs in this tab: keep it open."</p>
         </div>
     };
     stage.into_any()

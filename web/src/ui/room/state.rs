@@ -38,6 +38,8 @@ pub struct Room {
 #[derive(Clone, Copy)]
 pub struct Hosting {
     pub invite: StoredValue<Invite>,
+    /// Whether the room ends with this tab.
+    pub in_this_tab: bool,
     pub form: Form,
     /// Whether the picker is open although a model is ready or on its way.
     pub changing: RwSignal<bool>,
@@ -145,9 +147,10 @@ impl Room {
 }
 
 impl Hosting {
-    pub fn new(invite: Invite, query: Query, notices: Vec<String>) -> Self {
+    pub fn new(invite: Invite, in_this_tab: bool, query: Query, notices: Vec<String>) -> Self {
         Self {
             invite: StoredValue::new(invite),
+            in_this_tab,
             form: Form::new(query),
             changing: RwSignal::new(false),
             notices: RwSignal::new(notices),
