@@ -39,6 +39,11 @@ lint: bundles node
     cargo clippy {{ native }} --all-targets -- -D warnings
     "{{ sdk }}/node_modules/.bin/tsc" --project web/tsconfig.json
 
+# Check the engine and its kept logits against llama.cpp; `--rewrite` renews the logits
+oracle scripts python *flags: bundles
+    cargo build {{ native }} --example engine_oracle
+    cd "{{ invocation_directory() }}" && "{{ target }}/release/examples/engine_oracle" "$@"
+
 [private]
 bundles:
     cargo build {{ wasm }}

@@ -27,12 +27,11 @@ impl Oracle {
         self.scratch.path().join(name)
     }
 
-    pub fn tiny(&self, arch: Arch, weight_type: WeightType) -> Result<PathBuf> {
-        let file = self.scratch("tiny.gguf");
-        self.run(
-            &["make_tiny.py", "--arch", arch.name(), "--quant", &flag(weight_type)],
-            &[&file],
-        )?;
+    /// A model with random weights: a tiny one, unless `flags` say otherwise.
+    pub fn random(&self, arch: Arch, weight_type: WeightType, flags: &[&str]) -> Result<PathBuf> {
+        let file = self.scratch("random.gguf");
+        let script = ["make_tiny.py", "--arch", arch.name(), "--quant", &flag(weight_type)];
+        self.run(&[&script, flags].concat(), &[&file])?;
         Ok(file)
     }
 

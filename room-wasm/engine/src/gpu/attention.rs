@@ -53,8 +53,7 @@ impl Attentions {
             heads = heads.max(attention.heads);
             width = width.max(attention.heads * attention.head_size);
         }
-        let slots =
-            if gpu.is_software() && gpu.forced_variant.is_none() { SOFTWARE_SLOTS } else { SLOTS };
+        let slots = if gpu.is_software() { SOFTWARE_SLOTS } else { SLOTS };
         let slots = slots.min(memory.largest_binding() as usize / (4 * width));
         Ok(Self {
             caches,

@@ -14,6 +14,7 @@ use super::Variant;
 pub struct Gpu {
     pub(super) device: wgpu::Device,
     queue: wgpu::Queue,
+    is_software: bool,
     pub(super) forced_variant: Option<Variant>,
     counters: Arc<Mutex<Counters>>,
     /// The first error that no scope caught. Nothing after it can be trusted.
@@ -72,12 +73,19 @@ impl Gpu {
         let (on_error, on_loss) = (fault.clone(), fault.clone());
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(problem_of(error))));
         device.set_device_lost_callback(move |_, cause| _ = on_loss.set(lost(cause)));
-        Ok(Self { device, queue, forced_variant: None, counters: Arc::default(), fault })
+        let is_software = adapter.get_info().device_type == wgpu::DeviceType::Cpu;
+        let counters = Arc::default();
+        Ok(Self { device, queue, is_software, forced_variant: None, counters, fault })
+    }
+
+    /// The same device, used as a real GPU is: with its variants, its timing and its large steps.
+    pub fn as_if_hardware(&self) -> Self {
+        Self { is_software: false, ..self.clone() }
     }
 
     /// The same device, where executors use this variant for everything and measure no other.
     pub fn with_variant(&self, variant: Variant) -> Self {
-        Self { forced_variant: Some(variant), ..self.clone() }
+        Self { forced_variant: Some(variant), ..self.as_if_hardware() }
     }
 
     #[cfg(not(target_arch = "wasm32"))]
@@ -97,7 +105,7 @@ impl Gpu {
 
     /// Whether the adapter is a program on the CPU, such as lavapipe or SwiftShader.
     pub fn is_software(&self) -> bool {
-        self.device.adapter_info().device_type == wgpu::DeviceType::Cpu
+        self.is_software
     }
 
     /// The rows of a prefill step. A step cannot be cancelled, so it should be over in seconds.
@@ -168,6 +176,9 @@ impl Gpu {
 
     /// Blocks natively; a browser polls by itself. `wgpu` panics if the device is lost meanwhile.
     fn poll(&self) -> Result<(), Problem> {
+        if cfg!(target_arch = "wasm32") {
+            return Ok(());
+        }
         let wait = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()));
         catch_unwind(wait).map_err(|_| lost("the driver failed"))?.map_err(lost)?;
         Ok(())

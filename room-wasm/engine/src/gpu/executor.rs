@@ -11,8 +11,9 @@ use crate::graph::{Capacity, Executor, Graph, Input, Matrix, Output, Step, Vecto
 
 /// Uploads wait in staging memory until a submit is done with them.
 const MOST_STAGED_BYTES: usize = 32 << 20;
-/// A few layers. A submit of seconds would make the system's watchdog reset the GPU.
-const PREFILL_DISPATCHES_PER_SUBMIT: usize = 21;
+const LAYER_DISPATCHES: usize = 7;
+/// From this position on, a prefill's attention costs about as much as its products, or more.
+const DEEP: usize = 8_192;
 
 pub struct GpuExecutor {
     gpu: Gpu,
@@ -131,13 +132,22 @@ impl Executor for GpuExecutor {
         let batch = self.buffers.attentions.batch(step.pos, rows);
         self.gpu.write(&self.buffers.batch, 0, &[batch]);
 
-        let mut rest = dispatches.as_slice();
-        while rows > 1 && rest.len() > PREFILL_DISPATCHES_PER_SUBMIT {
-            let (now, later) = rest.split_at(PREFILL_DISPATCHES_PER_SUBMIT);
+        let (mut rest, most) = (dispatches.as_slice(), dispatches_per_submit(step.pos, rows));
+        while rest.len() > most {
+            let (now, later) = rest.split_at(most);
             Commands::new(&self.gpu).run(now.iter().copied(), batch).submit();
             rest = later;
         }
         let commands = Commands::new(&self.gpu).run(rest.iter().copied(), batch);
         self.collect(commands, rows, step.want).await
+    }
+}
+
+/// A submit of seconds would make the system's watchdog reset the GPU, so prefill takes several.
+fn dispatches_per_submit(pos: usize, rows: usize) -> usize {
+    match (rows, pos) {
+        (1, _) => usize::MAX,
+        (_, ..DEEP) => 3 * LAYER_DISPATCHES,
+        (_, DEEP..) => LAYER_DISPATCHES,
     }
 }

@@ -1,7 +1,7 @@
 //! The GPU executor: `wgpu` and our WGSL, the same in a browser and natively.
 //!
 //! A graph is planned once into dispatches with their pipelines and bind groups. A step writes a few
-//! small inputs, encodes that plan again and reads back one result. `docs/gpu.md` has the layouts.
+//! small inputs, encodes that plan again and reads back one result. See `docs/engine.md`.
 
 mod attention;
 mod bandwidth;

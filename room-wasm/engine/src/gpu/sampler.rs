@@ -41,6 +41,8 @@ pub struct Sampler {
 #[repr(C)]
 struct Settings {
     random: [u32; 2],
+    tokens: u32,
+    chunks: u32,
     vocabulary: u32,
     has_mask: u32,
     nudges: u32,
@@ -71,7 +73,7 @@ impl Sampler {
     /// The last is needed only for log-probabilities.
     pub fn plan(&self, compiler: &mut Compiler) -> Vec<Dispatch> {
         let Self { logits, picked, settings, nudges, mask, adjusted, chunks, peaks, .. } = self;
-        let [survey, pick, logprobs] = kernels(self.tokens);
+        let [survey, pick, logprobs] = kernels();
         let groups = self.tokens.div_ceil(CHUNK * THREADS) as u32;
         let inputs = [Uniform(settings), Read(logits), Read(nudges), Read(mask)];
         let surveyed = [&inputs[..], &[Write(adjusted), Write(chunks), Write(peaks)]].concat();
@@ -98,6 +100,8 @@ impl Sampler {
         let temperature = if has_noise { pick.temperature.max(COLDEST) } else { 1.0 };
         let settings = Settings {
             random: [pick.random as u32, (pick.random >> 32) as u32],
+            tokens: self.tokens as u32,
+            chunks: self.tokens.div_ceil(CHUNK) as u32,
             vocabulary: pick.vocabulary,
             has_mask: pick.mask.is_some().into(),
             nudges: nudges.len() as u32,
@@ -133,7 +137,7 @@ pub fn read_picked(pick: &Pick, words: &[u32]) -> Result<Picked, Problem> {
     Ok(Picked { token, logprobs: pick.logprobs.map(|_| logprobs) })
 }
 
-pub fn kernels(tokens: usize) -> [Kernel; 3] {
-    let constants = context! { tokens, no_token => NO_TOKEN, not_finite => NOT_FINITE };
+pub fn kernels() -> [Kernel; 3] {
+    let constants = context! { no_token => NO_TOKEN, not_finite => NOT_FINITE };
     ["survey.wgsl", "pick.wgsl", "logprobs.wgsl"].map(|file| Kernel::new(file, constants.clone()))
 }

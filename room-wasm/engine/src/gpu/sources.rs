@@ -12,7 +12,7 @@ use crate::graph::{Attention, Norm, Pairs, Rope, Tensor, Vector, WeightType};
 /// has one entry point.
 pub fn shader_sources() -> BTreeMap<String, String> {
     let mut kernels = vec![bandwidth::kernel()];
-    kernels.extend(sampler::kernels(151_936));
+    kernels.extend(sampler::kernels());
     kernels.extend(WeightType::ALL.map(|weight_type| embedding::kernel(&rows(&[weight_type]))));
     for variant in Variant::all() {
         kernels.extend(products(variant));
@@ -42,7 +42,11 @@ fn products(variant: Variant) -> impl Iterator<Item = Kernel> {
 
 fn attentions(variant: Variant) -> impl Iterator<Item = Kernel> {
     let norms = Some([Norm { weight: Vector(0), epsilon: 1e-6 }; 2]);
-    let cases = [(9, 3, 64, None, Pairs::Adjacent), (16, 2, 256, norms, Pairs::Halves)];
+    let cases = [
+        (9, 3, 64, None, Pairs::Adjacent),
+        (32, 8, 128, norms, Pairs::Halves),
+        (16, 2, 256, norms, Pairs::Halves),
+    ];
     cases.into_iter().flat_map(move |(heads, kv_heads, head_size, qk_norm, pairs)| {
         let rope = Rope { base: 1e6, size: 64, pairs };
         let op =

@@ -41,7 +41,7 @@ impl Variant {
         !matches!(self, Self::Matvec { slices: 1, .. })
     }
 
-    pub(super) fn is_for_one_row(self) -> bool {
+    pub fn is_for_one_row(self) -> bool {
         matches!(self, Self::Matvec { tokens: 1, .. })
     }
 }

@@ -1,12 +1,25 @@
 use futures::executor::block_on;
+use pooled_engine::gpu::{Gpu, Variant};
 use pooled_engine::graph::{
     Attention, Capacity, Executor, Input, Op, Output, Pairs, Rope, Step, Wanted,
 };
 
-use crate::twins::{GPU, Net, Twins, each_variant, random};
+use crate::twins::{GPU, Net, Twins, random};
 
 /// The executors may round a cached value to different f16 neighbours.
 const TOLERANCE: f32 = 2e-3;
+
+/// A variant for each kernel, since several share one.
+fn each_kernel(test: impl Fn(&Gpu)) {
+    let kernel = |variant: &Variant| variant.has_barriers().then(|| variant.is_for_one_row());
+    let mut variants = Variant::all();
+    variants.sort_by_key(kernel);
+    variants.dedup_by_key(|variant| kernel(variant));
+    for variant in variants {
+        println!("{variant:?}");
+        test(&GPU.with_variant(variant));
+    }
+}
 
 struct Case {
     heads: usize,
@@ -53,7 +66,7 @@ impl Case {
     fn check(&self, steps: &[(usize, usize)]) {
         let context = steps.iter().map(|(pos, rows)| pos + rows).max().unwrap();
         let rows = steps.iter().map(|&(_, rows)| rows).max().unwrap();
-        each_variant(&GPU, |gpu| {
+        each_kernel(|gpu| {
             let mut twins = Twins::new(gpu, &self.net(), Capacity { context, rows });
             for &(pos, rows) in steps {
                 twins.agree(pos, Input::Rows(&self.rows(pos, rows)), Wanted::Rows, TOLERANCE);
@@ -105,6 +118,25 @@ fn thousands_of_positions_deep() {
     SMALL.check(&[(0, 1100), (1100, 1000), (2100, 1), (2101, 7), (2047, 1), (2048, 1)]);
 }
 
+/// The positions that no step writes hold zeros on both executors.
+#[test]
+fn at_the_end_of_a_context_of_65536() {
+    Case { head_size: 128, rotated: 128, normed: true, ..SMALL }.check(&[
+        (0, 3),
+        (40_000, 2),
+        (65_533, 2),
+        (65_535, 1),
+    ]);
+}
+
+/// Each of its two caches is exactly as large as a binding may be by default.
+#[test]
+fn qwen3s_cache_of_65536_positions_fits_the_default_limits() {
+    let case = Case { heads: 8, kv_heads: 8, head_size: 128, rotated: 128, normed: true, ..SMALL };
+    let mut twins = Twins::new(&GPU, &case.net(), Capacity { context: 65_536, rows: 1 });
+    twins.agree(65_535, Input::Rows(&case.rows(0, 1)), Wanted::Rows, TOLERANCE);
+}
+
 fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
     match block_on(executor.step(Step { pos, input: Input::Rows(rows), want: Wanted::Rows })) {
         Ok(Output::Values(values)) => values,
@@ -114,7 +146,7 @@ fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
 
 #[test]
 fn values_beyond_f16_stay_finite_and_stale_nans_stay_out() {
-    each_variant(&GPU, |gpu| {
+    each_kernel(|gpu| {
         let mut executor = SMALL.net().on_gpu(gpu, Capacity { context: 40, rows: 40 });
         attend(&mut executor, 0, &vec![f32::NAN; 40 * SMALL.width()]);
         for value in attend(&mut executor, 0, &vec![1e6; 3 * SMALL.width()]) {

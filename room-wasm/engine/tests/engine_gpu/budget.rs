@@ -33,6 +33,15 @@ fn decode_is_one_small_submit_and_prefill_is_several() {
 }
 
 #[test]
+fn deep_in_the_context_prefill_submits_each_layer_and_decode_still_once() {
+    let gpu = open(wgpu::Limits::defaults());
+    let capacity = Capacity { context: 10_003, rows: 2 };
+    let mut executor = Net::transformer(LAYERS, 203).on_gpu(&gpu, capacity);
+    assert!(cost(&gpu, &mut executor, 10_000, &[7; 2]).submits >= LAYERS as u64);
+    assert_eq!(cost(&gpu, &mut executor, 10_002, &[7]).submits, 1);
+}
+
+#[test]
 fn layers_share_their_pipelines() {
     let [one, many] = [1, LAYERS].map(|layers| {
         let gpu =

@@ -64,6 +64,16 @@ fn every_byte_is_a_weight() {
 }
 
 #[test]
+fn scales_may_be_negative_and_subnormal() {
+    let mut net = projection(32, &[(8, Q8_0)]);
+    let scales = [0x0001_u16, 0x8001, 0x0155, 0x82aa, 0x03ff, 0x83ff, 0x0400, 0x8000];
+    for (block, scale) in net.matrices[0].chunks_mut(34).zip(scales) {
+        block[..2].copy_from_slice(&scale.to_le_bytes());
+    }
+    check(&GPU, &net);
+}
+
+#[test]
 fn tokens_are_embedded_from_every_type() {
     for weight_type in WeightType::ALL {
         let mut net = Net::default();

@@ -9,10 +9,9 @@ use pooled_protocol::options::Quant;
 
 use crate::cases::*;
 use crate::ring::{Ring, largest_difference};
-use crate::{GPU, both_devices};
+use crate::{GPU, both_devices, open_gpu};
 
-static ANSWERS: LazyLock<Answers> =
-    LazyLock::new(|| serde_json::from_slice(&std::fs::read(Answers::path()).unwrap()).unwrap());
+static ANSWERS: LazyLock<Answers> = LazyLock::new(|| Answers::kept().unwrap());
 
 fn check(
     files: &Files,
@@ -27,6 +26,7 @@ fn check(
     let logits = Ring::whole(files, quant, device).logits_at(&probe.tokens, &probe.positions);
     let error = largest_difference(&probe.extract(&logits), &expected.logits);
     let most = tolerance(device, weight_type, expected.own_error);
+    println!("{name} on the {}: off by {error}", device.describe());
     assert!(error <= most, "{name} on the {}: off by {error}, over {most}", device.describe());
 }
 
@@ -35,12 +35,24 @@ fn gguf_files_of_every_type_agree_with_llama_cpp() {
     for (arch, weight_type) in tiny_cases() {
         let file = fixtures::gguf(arch, weight_type, SEED);
         let hash = &ANSWERS.models[&case_name(arch.name(), weight_type)].sha256;
-        assert_eq!(&sha256(&file), hash, "the generator changed: rerun `engine_oracle --rewrite`");
+        assert_eq!(
+            &sha256(&file),
+            hash,
+            "the generator changed: run `just oracle` with `--rewrite`"
+        );
         let files = Files::gguf(file);
         for device in both_devices() {
             check(&files, Quant::Q8_0, &device, &Probe::tiny(), arch.name(), weight_type);
         }
     }
+}
+
+/// The probe's passes are of one row, of a few and of many, so each size's choice is used.
+#[test]
+fn the_variants_that_a_real_gpu_times_and_picks_agree_with_llama_cpp() {
+    let device = Device::Gpu(open_gpu().as_if_hardware());
+    let files = Files::gguf(fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, SEED));
+    check(&files, Quant::None, &device, &Probe::tiny(), "qwen3", WeightType::Q8_0);
 }
 
 #[test]

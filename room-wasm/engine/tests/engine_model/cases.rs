@@ -45,6 +45,10 @@ pub struct Answers {
 }
 
 impl Answers {
+    pub fn kept() -> anyhow::Result<Self> {
+        Ok(serde_json::from_slice(&std::fs::read(Self::path())?)?)
+    }
+
     pub fn path() -> PathBuf {
         [env!("CARGO_MANIFEST_DIR"), "tests/engine_model/expected/llama_cpp.json"].iter().collect()
     }

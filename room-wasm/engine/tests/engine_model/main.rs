@@ -1,6 +1,7 @@
 //! Models on both executors: their files, their logits and their stages; and the CPU's kernels.
 
 mod accuracy;
+mod bench;
 mod cases;
 mod gguf_files;
 mod kernels;
@@ -15,12 +16,16 @@ use std::sync::LazyLock;
 
 use futures::executor::block_on;
 use pooled_engine::fixtures::Files;
+use pooled_engine::gpu::Gpu;
 use pooled_engine::{Device, Model};
-use pooled_protocol::options::{ExecutorChoice, Quant};
+use pooled_protocol::options::Quant;
 use pooled_protocol::problem::{Code, Problem};
 
-static GPU: LazyLock<Device> =
-    LazyLock::new(|| block_on(Device::choose(ExecutorChoice::Gpu)).expect("an adapter").0);
+static GPU: LazyLock<Device> = LazyLock::new(|| Device::Gpu(open_gpu()));
+
+fn open_gpu() -> Gpu {
+    block_on(Gpu::open()).expect("an adapter")
+}
 
 fn both_devices() -> [Device; 2] {
     [Device::Cpu, GPU.clone()]

@@ -7,12 +7,12 @@
 // This thread's likeliest token after `previous`, looking only at chunks that reach `lowest`.
 fn own_next(thread: u32, previous: Entry, lowest: f32) -> Entry {
     var best = Entry(LOWEST, NO_TOKEN);
-    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+    for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
         let top = peaks[chunk].top;
         if top < lowest || top <= best.score {
             continue;
         }
-        for (var token = chunk * 32u; token < min(chunk * 32u + 32u, TOKENS); token++) {
+        for (var token = chunk * 32u; token < min(chunk * 32u + 32u, pick.tokens); token++) {
             let entry = Entry(logits[token], token);
             if better(previous, entry).token != token {
                 best = better(best, entry);
@@ -25,17 +25,17 @@ fn own_next(thread: u32, previous: Entry, lowest: f32) -> Entry {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32) {
     var own_top = LOWEST;
-    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+    for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
         own_top = max(own_top, peaks[chunk].top);
     }
     let top = largest(thread, own_top);
     var own = empty_tally();
-    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+    for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
         own.mass += peaks[chunk].mass * share_of(peaks[chunk].top, top, 1.0);
     }
     let log_mass = log(across_threads(thread, own).mass);
     if thread == 0u {
-        picked.logprob = logits[min(picked.token, TOKENS - 1u)] - top - log_mass;
+        picked.logprob = logits[min(picked.token, pick.tokens - 1u)] - top - log_mass;
     }
 
     let lowest = reached_by(thread, own_top, pick.alternatives);

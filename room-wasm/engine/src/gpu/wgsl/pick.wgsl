@@ -18,12 +18,12 @@ fn rank_of(token: u32) -> u32 {
 // The count and the probability of the tokens from `lowest` up.
 fn census(thread: u32, lowest: u32, top: f32) -> Tally {
     var own = empty_tally();
-    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+    for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
         if rank(chunks[chunk].peak.top) < lowest {
             continue;
         }
-        for (var q = 0u; q < 8u; q++) {
-            let quad = adjusted[chunk * 8u + q];
+        for (var q = chunk * 8u; q < chunk * 8u + 8u; q++) {
+            let quad = adjusted[q];
             #for c in range(4)
             let keeps{{c}} = rank(quad[{{c}}]) >= lowest;
             own.count += u32(keeps{{c}});
@@ -37,7 +37,7 @@ fn census(thread: u32, lowest: u32, top: f32) -> Tally {
 // The token with the best draw from `lowest` up.
 fn draw(thread: u32, lowest: u32) -> u32 {
     var own = empty_tally();
-    for (var index = thread; index < CHUNKS; index += THREADS) {
+    for (var index = thread; index < pick.chunks; index += THREADS) {
         let chunk = chunks[index];
         if rank(chunk.peak.top) < lowest || chunk.draw.score < own.best.score {
             continue;
@@ -65,39 +65,50 @@ struct Kept {
 fn top_k(thread: u32, own_top: f32, top: f32) -> Kept {
     var low = max(rank(reached_by(thread, own_top, pick.top_k)), rank(LOWEST) + 1u);
     var high = rank(top);
-    var kept = census(thread, low, top);
-    while kept.count > pick.top_k && low < high {
-        let middle = high - (high - low) / 2u;
+    var middle = low;
+    var kept: Tally;
+    loop {
         let above = census(thread, middle, top);
-        if above.count >= pick.top_k {
+        if above.count >= pick.top_k || middle == low {
             low = middle;
             kept = above;
         } else {
             high = middle - 1u;
         }
+        if kept.count <= pick.top_k || low >= high {
+            break;
+        }
+        middle = high - (high - low) / 2u;
     }
     return Kept(low, kept.mass);
 }
 
 fn whole_mass(thread: u32, top: f32) -> f32 {
     var own = empty_tally();
-    for (var chunk = thread; chunk < CHUNKS; chunk += THREADS) {
+    for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
         let peak = chunks[chunk].peak;
         own.mass += peak.mass * share_of(peak.top, top, pick.temperature);
     }
     return across_threads(thread, own).mass;
 }
 
-// Top-p keeps a token if the larger ones hold less than p. A draw that fails takes all below it
-// along, so the next is among the larger ones. Most first draws pass.
-fn top_p(thread: u32, first_draw: u32, top: f32, mass: f32) -> u32 {
-    var token = first_draw;
+// The best draw among the kept tokens that top-p keeps too: those whose larger ones hold less than
+// p. A draw that fails takes all below it along, so the next is among the larger ones. Most first
+// draws pass.
+fn best_kept(thread: u32, best_of_all: u32, top: f32, kept: Kept) -> u32 {
+    var token = best_of_all;
+    var lowest = kept.lowest;
     loop {
-        let larger = rank_of(token) + 1u;
-        if larger > rank(top) || census(thread, larger, top).mass < pick.top_p * mass {
+        if rank_of(token) < lowest {
+            token = draw(thread, lowest);
+        }
+        lowest = max(lowest, rank_of(token)) + 1u;
+        if pick.top_p >= 1.0 || lowest > rank(top) {
             break;
         }
-        token = draw(thread, larger);
+        if census(thread, lowest, top).mass < pick.top_p * kept.mass {
+            break;
+        }
     }
     return token;
 }
@@ -105,13 +116,13 @@ fn top_p(thread: u32, first_draw: u32, top: f32, mass: f32) -> u32 {
 fn choose(thread: u32) -> u32 {
     var own = empty_tally();
     var own_top = LOWEST;
-    for (var index = thread; index < CHUNKS; index += THREADS) {
+    for (var index = thread; index < pick.chunks; index += THREADS) {
         let chunk = chunks[index];
         own.best = better(own.best, chunk.draw);
         own_top = max(own_top, chunk.peak.top);
     }
-    var token = across_threads(thread, own).best.token;
-    if pick.has_noise == 0u || token >= TOKENS {
+    let token = across_threads(thread, own).best.token;
+    if pick.has_noise == 0u || token >= pick.tokens {
         return token;
     }
 
@@ -122,14 +133,8 @@ fn choose(thread: u32) -> u32 {
     } else {
         kept = Kept(0u, whole_mass(thread, top));
     }
-    let lowest = max(kept.lowest, rank(top - pick.min_p_gap));
-    if rank_of(token) < lowest {
-        token = draw(thread, lowest);
-    }
-    if pick.top_p < 1.0 {
-        token = top_p(thread, token, top, kept.mass);
-    }
-    return token;
+    kept.lowest = max(kept.lowest, rank(top - pick.min_p_gap));
+    return best_kept(thread, token, top, kept);
 }
 
 @compute @workgroup_size(THREADS)

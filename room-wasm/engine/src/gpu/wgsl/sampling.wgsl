@@ -2,6 +2,9 @@
 
 struct Pick {
     random: vec2<u32>,
+    // The head's rows. They are no constant, so that all models share one compiled kernel.
+    tokens: u32,
+    chunks: u32,
     vocabulary: u32,
     has_mask: u32,
     nudges: u32,
@@ -17,8 +20,6 @@ struct Pick {
 
 @group(0) @binding(1) var<uniform> pick: Pick;
 
-const TOKENS = {{tokens}}u;
-const CHUNKS = (TOKENS + 31u) / 32u;
 const NO_TOKEN = {{no_token}}u;
 const NOT_FINITE = {{not_finite}}u;
 

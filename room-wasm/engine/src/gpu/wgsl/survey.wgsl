@@ -52,7 +52,7 @@ fn with_quad(peak: Peak, quad: vec4<f32>, temperature: f32) -> Peak {
 
 @compute @workgroup_size({{threads}})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x >= CHUNKS {
+    if id.x >= pick.chunks {
         return;
     }
     let allowed_bits = select(0xffffffffu, mask[id.x], pick.has_mask == 1u);
@@ -66,7 +66,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         // By its bits, since a compiler may assume that there is no NaN.
         let exponents = bitcast<vec4<u32>>(raw) & vec4(0x7f800000u);
         finite = finite && all(exponents != vec4(0x7f800000u));
-        own = with_quad(own, select(vec4(LOWEST), raw, tokens < vec4(TOKENS)), 1.0);
+        own = with_quad(own, select(vec4(LOWEST), raw, tokens < vec4(pick.tokens)), 1.0);
 
         var quad = raw;
         for (; next < pick.nudges && nudges[next].token <= tokens.w; next++) {

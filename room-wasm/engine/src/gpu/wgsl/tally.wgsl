@@ -1,5 +1,8 @@
 // Reductions for the sampling kernels that are one workgroup. Thread `t` owns the chunks
 // `t, t + THREADS, …`. Results are uniform, so they may steer loops that hold barriers.
+//
+// Each call is inlined with its barriers, and a software adapter's time to compile grows steeply
+// with them and with the code between. So calls are few, and no loop has a count that unrolls.
 #include "sampling.wgsl"
 
 const THREADS = 256u;
@@ -19,32 +22,32 @@ struct Picked {
 @group(0) @binding(2) var<storage, read_write> picked: Picked;
 
 var<workgroup> tallies: array<Tally, THREADS>;
-var<workgroup> agreed: Tally;
 
 fn empty_tally() -> Tally {
     return Tally(Entry(LOWEST, NO_TOKEN), 0u, 0.0);
 }
 
-fn sixteen_from(first: u32, stride: u32) -> Tally {
+// Leaves in a thread's place the sum of every `stride`th tally from there to `end`.
+fn gather(thread: u32, end: u32, stride: u32) {
     var whole = empty_tally();
-    for (var i = 0u; i < 16u; i++) {
-        let part = tallies[first + i * stride];
+    for (var other = thread; other < end; other += stride) {
+        let part = tallies[other];
         whole = Tally(better(whole.best, part.best), whole.count + part.count, whole.mass + part.mass);
     }
-    return whole;
+    tallies[thread] = whole;
 }
 
 fn across_threads(thread: u32, own: Tally) -> Tally {
     tallies[thread] = own;
     workgroupBarrier();
     if thread < 16u {
-        tallies[thread] = sixteen_from(thread, 16u);
+        gather(thread, THREADS, 16u);
     }
     workgroupBarrier();
-    if thread == 0u {
-        agreed = sixteen_from(0u, 1u);
+    if thread < 1u {
+        gather(thread, 16u, 1u);
     }
-    return workgroupUniformLoad(&agreed);
+    return workgroupUniformLoad(&tallies[0]);
 }
 
 fn largest(thread: u32, own: f32) -> f32 {
