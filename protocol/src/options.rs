@@ -106,12 +106,16 @@ impl ModelName {
 
     /// What members and API clients call the model. It reveals none of the host's folders.
     pub fn id(&self) -> String {
-        let (Self::Catalogue(name)
-        | Self::Path(name)
-        | Self::Hub { file: Some(name), .. }
-        | Self::Hub { repo: name, file: None }) = self;
-        let last = name.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(name);
-        last.strip_suffix(".gguf").unwrap_or(last).to_owned()
+        let name = self.to_string();
+        let is_telling = |part: &&str| !part.is_empty() && !part.ends_with(".safetensors");
+        let parts: Vec<_> = name.split(['/', '\\']).filter(is_telling).collect();
+        match parts[..] {
+            // The hub's cache names a folder `models--OWNER--REPO/snapshots/COMMIT`.
+            [.., repo, "snapshots", _] => repo.rsplit("--").next().unwrap_or(repo),
+            [.., last] => last.strip_suffix(".gguf").unwrap_or(last),
+            [] => &name,
+        }
+        .to_owned()
     }
 }
 

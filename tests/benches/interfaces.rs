@@ -4,7 +4,6 @@
 use std::env;
 use std::time::Instant;
 
-use pooled_tests::models::smollm2;
 use pooled_tests::{Api, Browser, Home, Tab, question};
 use serde_json::json;
 
@@ -15,10 +14,10 @@ const END_OF_TURN: &str = "2";
 async fn main() {
     let executor = env::var("EXECUTOR").unwrap_or("auto".into());
     let sizes = env::var("SENTENCES").unwrap_or("1,30,250".into());
-    let (home, browser) = (Home::offline(), Browser::with_webgpu().await);
+    let (home, browser) = (Home::with_smollm2(), Browser::with_webgpu().await);
     for run_in in ["native", "browser"] {
         let start = Instant::now();
-        let options = ["--model", &smollm2(), "--executor", &executor, "--open-door"];
+        let options = ["--model", "smollm2-135m", "--executor", &executor, "--open-door"];
         let pooled = home.up(run_in, &options).await;
         let host = browser.open(pooled.url("host_url")).await;
         let api = pooled.api().when_reachable().await;

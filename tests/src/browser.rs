@@ -57,19 +57,31 @@ impl Browser {
         Tab(page)
     }
 
-    /// Stops the Worker of this name in its tracks, until the result is dropped. It must be busy.
-    pub async fn freeze_worker(&self, name: &str) -> impl Sized + use<> {
+    /// Stops the model's Worker in its tracks, until the result is dropped. It must be busy.
+    pub async fn freeze_runner(&self) -> impl Sized + use<> {
+        // A Worker's own Worker can be reached only through its parent.
         let targets = self.browser.execute(GetTargetsParams::default()).await.unwrap();
+        let mut workers = targets.target_infos.iter().filter(|target| target.r#type == "worker");
+        let parent = workers.find(|worker| worker.attached).expect("a tab hosts a room");
         let (debugger, _) = self.browser.websocket_address().split_once("/browser/").unwrap();
-        let worker = targets.target_infos.iter().find(|target| target.title == name);
-        let worker = worker.unwrap_or_else(|| panic!("no {name} in {:#?}", targets.target_infos));
-        let url = format!("{debugger}/page/{}", worker.target_id.inner());
+        let url = format!("{debugger}/page/{}", parent.target_id.inner());
         let (mut socket, _) = tokio_tungstenite::connect_async(url).await.unwrap();
-        for (id, method) in ["Debugger.enable", "Debugger.pause"].into_iter().enumerate() {
-            socket.send(json!({"id": id, "method": method}).to_string().into()).await.unwrap();
-        }
-        let mut next = async || patiently("a pause", socket.next()).await.unwrap().unwrap();
-        while !next().await.to_text().unwrap().contains("Debugger.paused") {}
+        let mut call = async |command: Value, until: &str| {
+            socket.send(command.to_string().into()).await.unwrap();
+            loop {
+                let message = patiently(until, socket.next()).await.unwrap().unwrap();
+                let message: Value = serde_json::from_slice(&message.into_data()).unwrap();
+                if message["method"] == until {
+                    return message;
+                }
+            }
+        };
+        let params = json!({"autoAttach": true, "flatten": true, "waitForDebuggerOnStart": false});
+        let attach = json!({"id": 1, "method": "Target.setAutoAttach", "params": params});
+        let session = call(attach, "Target.attachedToTarget").await["params"]["sessionId"].take();
+        let command = |id: u8, method| json!({"id": id, "method": method, "sessionId": session});
+        call(command(2, "Debugger.enable"), "Debugger.scriptParsed").await;
+        call(command(3, "Debugger.pause"), "Debugger.paused").await;
         socket
     }
 }

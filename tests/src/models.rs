@@ -1,20 +1,21 @@
-//! The models that tests run.
+//! Tiny models, and requests whose answers are known.
 
 use pooled_engine::WeightType;
-use pooled_engine::fixtures::{self, Arch};
+use pooled_engine::fixtures::{self, Arch, Gguf};
 use serde_json::{Value, json};
 
 use crate::question;
 
-/// The folder of SmolLM2-135M-Instruct.
-pub fn smollm2() -> String {
-    let remedy = "POOLED_TEST_MODEL names the folder that `pooled pull smollm2-135m` prints";
-    std::env::var("POOLED_TEST_MODEL").expect(remedy)
-}
-
 /// A random Qwen3 in GGUF, with about a token for each byte of text.
 pub fn tiny() -> Vec<u8> {
     fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, 1)
+}
+
+/// The same, but for one matrix that claims to be IQ4_NL.
+pub fn unsupported() -> Vec<u8> {
+    let mut gguf = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
+    gguf.tensors[0].ggml_id = 20;
+    gguf.to_bytes()
 }
 
 /// Has the tiny model write the letter `a` exactly `count` times.

@@ -42,6 +42,14 @@ impl Home {
         Self::offline().with("HF_HUB_OFFLINE", "0").with("HF_ENDPOINT", &hub.origin)
     }
 
+    /// Its hub cache holds the catalogue's `smollm2-135m`.
+    pub fn with_smollm2() -> Self {
+        let remedy = "POOLED_TEST_MODEL names the folder that `pooled pull smollm2-135m` prints";
+        let snapshot = PathBuf::from(env::var_os("POOLED_TEST_MODEL").expect(remedy));
+        let cache = snapshot.ancestors().nth(3).expect(remedy);
+        Self::offline().with("HF_HUB_CACHE", cache.to_str().unwrap())
+    }
+
     pub fn with(mut self, variable: &str, value: &str) -> Self {
         self.variables.push((variable.into(), value.into()));
         self

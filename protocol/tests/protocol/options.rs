@@ -44,6 +44,8 @@ fn a_models_id_hides_the_hosts_folders() {
         (r"C:\models\Smol\", "Smol"),
         ("hf:owner/repo", "repo"),
         ("hf:owner/repo/m.gguf", "m"),
+        ("hf:owner/repo/model.safetensors", "repo"),
+        ("/cache/models--owner--repo/snapshots/12fd25f7/", "repo"),
     ];
     for (name, id) in names {
         assert_eq!(name.parse::<ModelName>().unwrap().id(), id);

@@ -1,7 +1,7 @@
 //! A room that the binary hosts, asked through its bridge.
 
 use pooled_protocol::limits::MIN_ANSWER_TOKENS;
-use pooled_tests::models::{letters, smollm2, tiny};
+use pooled_tests::models::{letters, tiny};
 use pooled_tests::{Api, Home, Pooled, assert_mentions, eventually, patiently, question};
 use serde_json::json;
 use tokio::process::Command;
@@ -15,8 +15,8 @@ async fn tiny_room(home: &Home, ctx: &str) -> (Pooled, Api) {
 
 #[tokio::test]
 async fn smollm2_answers_plain_http_and_the_official_sdk() {
-    let home = Home::offline();
-    let pooled = home.up("native", &["--model", &smollm2()]).await;
+    let home = Home::with_smollm2();
+    let pooled = home.up("native", &["--model", "smollm2-135m"]).await;
     let api = pooled.api().when_reachable().await;
     let france = question("What is the capital of France?", 7);
     assert_eq!(api.text(&france).await, "The capital of France is Paris.");

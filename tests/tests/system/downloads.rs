@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use pooled_engine::WeightType;
-use pooled_engine::fixtures::{self, Arch, Gguf};
-use pooled_tests::models::{letters, tiny};
+use pooled_engine::fixtures::{self, Arch};
+use pooled_tests::models::{letters, tiny, unsupported};
 use pooled_tests::{Exit, Fault, Home, MockHub, assert_mentions};
 
 const MIB: usize = 1 << 20;
@@ -72,10 +71,8 @@ async fn a_file_with_the_wrong_hash_is_not_kept() {
 
 #[tokio::test]
 async fn an_unsupported_model_is_refused_from_its_header() {
-    let mut gguf = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
-    gguf.tensors[0].ggml_id = 16;
-    let hub = MockHub::start([("tiny.gguf", padded(gguf.to_bytes()))]).await;
-    assert_mentions(pull(&Home::with_hub(&hub)).await.error(1), &["IQ2_XXS"]);
+    let hub = MockHub::start([("tiny.gguf", padded(unsupported()))]).await;
+    assert_mentions(pull(&Home::with_hub(&hub)).await.error(1), &["IQ4_NL"]);
     assert!(hub.take_served().iter().all(|range| range.end <= 8 * MIB));
 }
 

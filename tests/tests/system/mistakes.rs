@@ -1,9 +1,7 @@
 //! What a command says when it cannot work: the cause, and the remedy.
 
-use pooled_engine::WeightType;
-use pooled_engine::fixtures::{Arch, Gguf};
 use pooled_protocol::invite::{HostSecret, Invite};
-use pooled_tests::models::tiny;
+use pooled_tests::models::{tiny, unsupported};
 use pooled_tests::{Home, assert_mentions};
 use tokio::net::TcpListener;
 
@@ -12,15 +10,13 @@ const UP: [&str; 6] = ["up", "--no-open", "--port", "0", "--web-port", "0"];
 #[tokio::test]
 async fn a_bad_model_file_ends_the_command_wherever_it_would_run() {
     let home = Home::offline();
-    let mut unsupported = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
-    unsupported.tensors[0].ggml_id = 16;
     let whole = tiny();
     let cases: [(String, &[&str]); 5] = [
         ("nowhere.gguf".into(), &["no model at nowhere.gguf", "smollm2-135m"]),
         (home.write("cut.gguf", &whole[..whole.len() - 1]), &["cut.gguf", "truncated", "again"]),
         (home.write("header.gguf", &whole[..1000]), &["header.gguf", "truncated", "again"]),
         (home.write("page.gguf", "<html>Not found</html>"), &["page.gguf", "GGUF"]),
-        (home.write("iq.gguf", unsupported.to_bytes()), &["IQ2_XXS", "Q8_0"]),
+        (home.write("iq.gguf", unsupported()), &["IQ4_NL", "Q8_0"]),
     ];
     for (model, words) in &cases {
         for run_in in ["native", "browser"] {

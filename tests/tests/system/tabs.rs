@@ -4,16 +4,19 @@ use std::path::Path;
 use std::time::Duration;
 
 use pooled_protocol::limits::{HEARTBEAT, SILENCE};
-use pooled_tests::models::{letters, smollm2, tiny};
-use pooled_tests::{Browser, Fault, Home, MockHub, assert_mentions, eventually, question};
+use pooled_tests::models::{letters, tiny};
+use pooled_tests::{Browser, Fault, Home, MockHub, assert_mentions, question};
 use serde_json::json;
 
 const FRANCE: &str = "What is the capital of France?";
+const RECORD_DRAFTS: &str = "drafts = [];
+    new MutationObserver(() => drafts.push(document.querySelector('.answer')?.textContent ?? ''))
+        .observe(document.body, { subtree: true, childList: true, characterData: true })";
 
 #[tokio::test]
 async fn smollm2_on_webgpu_answers_a_second_browser_and_the_bridge() {
-    let home = Home::offline();
-    let pooled = home.up("browser", &["--model", &smollm2(), "--executor", "gpu"]).await;
+    let home = Home::with_smollm2();
+    let pooled = home.up("browser", &["--model", "smollm2-135m", "--executor", "gpu"]).await;
     assert_mentions(pooled.url("host_url"), &["executor=gpu"]);
     let (hosts, guests) = (Browser::with_webgpu().await, Browser::without_webgpu().await);
     let host = hosts.open(pooled.url("host_url")).await.when_ready().await;
@@ -26,19 +29,16 @@ async fn smollm2_on_webgpu_answers_a_second_browser_and_the_bridge() {
     host.click(".newcomer .allow").await;
 
     let guest = guest.when_ready().await;
+    let _: () = guest.evaluate(RECORD_DRAFTS).await;
     guest.ask(FRANCE).await;
-    let mut drafts = Vec::new();
-    let sentence = async || {
-        drafts.push(guest.read(".exchange .answer").await);
-        drafts.last()?.contains("Paris").then_some(())
-    };
-    eventually("Paris", sentence).await;
-    assert!(drafts.iter().any(|draft| draft.contains("The") && !draft.contains("Paris")));
+    let answer = host.read(".exchange[data-state=done] .answer").await;
+    assert_mentions(&answer, &["The capital of France is Paris"]);
+    assert_eq!(guest.read(".exchange[data-state=done] .answer").await, answer);
+    let drafts: Vec<String> = guest.evaluate("drafts").await;
+    assert!(drafts.iter().any(|draft| draft.contains("The") && *draft != answer), "{drafts:?}");
     for (name, tab) in [("host.png", &host), ("guest.png", &guest)] {
         tab.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)).await;
     }
-    let _: () = guest.evaluate("void document.querySelector('.stop')?.click()").await;
-    assert_mentions(&host.read(".exchange[data-state=done] .answer").await, &["is Paris"]);
 
     let fetched = "performance.getEntriesByType('resource').map(entry => entry.name).join()";
     let fetched: String = guest.evaluate(fetched).await;
@@ -86,7 +86,7 @@ async fn heartbeats_and_counting_go_on_during_a_long_pass() {
     long["stream"] = json!(true);
     let mut stream = api.post(&long).await;
 
-    let frozen = browser.freeze_worker("runner").await;
+    let frozen = browser.freeze_runner().await;
     let watch = async {
         loop {
             assert_eq!(api.get("/api/status").await["reachable"], true);
