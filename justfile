@@ -40,7 +40,7 @@ lint: bundles node
     "{{ sdk }}/node_modules/.bin/tsc" --project web/tsconfig.json
 
 # Check the engine and its kept logits against llama.cpp; `--rewrite` renews the logits
-oracle scripts python *flags: bundles
+oracle scripts python *flags:
     cargo build {{ native }} --example engine_oracle
     cd "{{ invocation_directory() }}" && "{{ target }}/release/examples/engine_oracle" "$@"
 
