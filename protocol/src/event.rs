@@ -2,7 +2,7 @@
 //!
 //! An asked request gets `Accepted`, any number of `Queued`, `Started`, `Prefill` until the prompt
 //! is read, each choice's pieces and `Finished` in turn, and `Done`. A counted one gets `Counted`.
-//! `Failed` can come in place of any event. `Done`, `Counted` and `Failed` end a request.
+//! `Warning`s may come before `Accepted`. `Failed` can come in place of any event. `Done`, `Counted` and `Failed` end a request.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,8 @@ pub enum Event {
     },
     Done(Usage),
     Failed(Problem),
+    /// What the host has left out of the request, such as a keyword that it cannot enforce.
+    Warning(String),
 }
 
 impl Event {
@@ -60,7 +62,7 @@ pub enum Piece {
     CallStart {
         name: String,
     },
-    /// Fragments that join to the JSON arguments of the call last started.
+    /// Fragments that join to the JSON arguments of the call last started, or to its raw text.
     CallArguments(String),
     CallEnd,
 }

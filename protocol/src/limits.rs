@@ -41,6 +41,8 @@ pub const MAX_STOPS: usize = 4;
 pub const MAX_STOP_CHARS: usize = 64;
 pub const MAX_TOOLS: usize = 1_024;
 pub const MAX_SCHEMA_CHARS: usize = 32_000;
+/// Tool calls in one answer, after which the turn ends.
+pub const MAX_CALLS: u8 = 16;
 pub const MAX_CHOICES: u8 = 4;
 pub const MAX_TOP_LOGPROBS: u8 = 20;
 /// How far back `repeat_penalty` looks.

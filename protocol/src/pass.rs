@@ -9,10 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::problem::Problem;
 
+/// Page `p` of a cache is the positions from `p * PAGE` on.
+pub const PAGE: u32 = 256;
+
 /// Runs a range of a model's layers.
 pub trait Stage {
     /// The most rows that one pass may carry.
     fn max_rows(&self) -> u32;
+
+    /// How many pages it can keep aside from the sequence that it runs.
+    fn slots(&self) -> u32 {
+        0
+    }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem>;
 }
@@ -32,6 +40,10 @@ pub struct Pass {
 pub enum CacheOp {
     /// Forgets this position and all after it.
     RollBack(u32),
+    /// Keeps a copy of a page, as far as it is filled.
+    Save { page: u32, slot: u32 },
+    /// Puts a copy back where it was. The cache must reach the page, and then ends as the copy does.
+    Restore { page: u32, slot: u32 },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

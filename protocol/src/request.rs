@@ -14,7 +14,8 @@ pub struct Request {
     pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
     pub tool_choice: ToolChoice,
-    pub parallel_calls: bool,
+    /// In one answer, 1 or more. [`MAX_CALLS`] caps it.
+    pub max_calls: u8,
     pub format: Format,
     /// `None` leaves reasoning off.
     pub reasoning: Option<Reasoning>,
@@ -54,7 +55,22 @@ pub struct Call {
 pub struct Tool {
     pub name: String,
     pub description: String,
-    pub parameters: Schema,
+    pub input: ToolInput,
+    /// It can be called, but the prompt does not list it: a tool result has described it.
+    pub deferred: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ToolInput {
+    Json(Schema),
+    /// One raw string. In a history it is the argument [`ToolInput::TEXT_KEY`].
+    Text(Option<Grammar>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Grammar {
+    Lark(String),
+    Regex(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -120,7 +136,7 @@ impl Request {
             messages,
             tools: Vec::new(),
             tool_choice: ToolChoice::Free,
-            parallel_calls: true,
+            max_calls: MAX_CALLS,
             format: Format::Text,
             reasoning: None,
             sampling: Sampling::default(),
@@ -144,7 +160,9 @@ impl Request {
                 reasoning.iter().chain([text]).chain(arguments).map(count).sum()
             }
         });
-        let tools = self.tools.iter().flat_map(|t| [&t.name, &t.description, &t.parameters.json]);
+        let listed = self.tools.iter().filter(|tool| !tool.deferred);
+        let tools =
+            listed.flat_map(|t| t.input.source().into_iter().chain([&t.name, &t.description]));
         let rest = self.system.iter().chain(&self.hidden_prefix).chain(tools);
         messages.chain(rest.map(count)).sum()
     }
@@ -157,13 +175,14 @@ impl Request {
         at_most("past tool calls", self.past_calls(), MAX_PAST_CALLS)?;
         at_most("tools", self.tools.len(), MAX_TOOLS)?;
         for schema in self.schemas() {
-            at_most("characters in one schema", schema.json.chars().count(), MAX_SCHEMA_CHARS)?;
+            at_most("characters in one schema", schema.chars().count(), MAX_SCHEMA_CHARS)?;
         }
         at_most("stop strings", self.stops.len(), MAX_STOPS)?;
         for stop in &self.stops {
             require(!stop.is_empty(), "A stop string is empty: remove it.")?;
             at_most("characters in one stop string", stop.chars().count(), MAX_STOP_CHARS)?;
         }
+        require(self.max_calls > 0, "The limit on tool calls is 0: allow at least one.")?;
         within("n", Some(self.choices), 1, MAX_CHOICES)?;
         within("top_logprobs", self.logprobs, 0, MAX_TOP_LOGPROBS)?;
         self.sampling.check()
@@ -177,12 +196,25 @@ impl Request {
         calls.sum()
     }
 
-    fn schemas(&self) -> impl Iterator<Item = &Schema> {
+    fn schemas(&self) -> impl Iterator<Item = &String> {
         let format = match &self.format {
-            Format::JsonSchema(schema) => Some(schema),
+            Format::JsonSchema(schema) => Some(&schema.json),
             Format::Text | Format::JsonObject => None,
         };
-        self.tools.iter().map(|tool| &tool.parameters).chain(format)
+        self.tools.iter().filter_map(|tool| tool.input.source()).chain(format)
+    }
+}
+
+impl ToolInput {
+    pub const TEXT_KEY: &str = "input";
+
+    /// The text of its schema or grammar.
+    fn source(&self) -> Option<&String> {
+        match self {
+            Self::Json(Schema { json: source, .. })
+            | Self::Text(Some(Grammar::Lark(source) | Grammar::Regex(source))) => Some(source),
+            Self::Text(None) => None,
+        }
     }
 }
 

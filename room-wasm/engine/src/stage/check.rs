@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use pooled_protocol::limits::MAX_TOP_LOGPROBS;
-use pooled_protocol::pass::{CacheOp, Nudge, Pass, Pick, Rows, Values, Want};
+use pooled_protocol::pass::{Nudge, PAGE, Pass, Pick, Rows, Values, Want};
 use pooled_protocol::problem::{Code, Problem};
 
+use super::ledger::Edit;
 use super::{LoadedStage, StagePlan};
 use crate::graph::all_finite;
 use crate::model::Model;
@@ -15,15 +16,20 @@ macro_rules! require {
     ($holds:expr, $($fault:tt)+) => {
         let holds: bool = $holds;
         if !holds {
-            return Err(Problem::new(Code::BadRequest, format!("A stage refused a pass: {}.", format_args!($($fault)+))));
+            return Err($crate::stage::check::refusal(format_args!($($fault)+)));
         }
     };
+}
+pub(super) use require;
+
+pub fn refusal(fault: std::fmt::Arguments) -> Problem {
+    Problem::new(Code::BadRequest, format!("A stage refused a pass: {fault}."))
 }
 
 /// Where a pass's rows go in.
 pub enum Entry<'a> {
-    Tokens(&'a [u32]),
-    Rows(Vec<f32>),
+    Tokens(&'a [u32], Edit),
+    Rows(Vec<f32>, Edit),
     Head(Vec<f32>),
 }
 
@@ -54,9 +60,9 @@ impl LoadedStage {
         match &pass.rows {
             Rows::Tokens(tokens) => {
                 require!(self.plan.ends, "it has tokens, and this stage has no embedding");
-                self.check_place(pass, tokens.len())?;
+                let edit = self.check_place(pass, tokens.len())?;
                 tokens.iter().try_for_each(|&token| self.check_token(token))?;
-                Ok(Entry::Tokens(tokens))
+                Ok(Entry::Tokens(tokens, edit))
             }
             // Back from the ring. Its cache operations were applied on the way out.
             &Rows::Activations { layer, count, ref values } if self.plan.ends => {
@@ -69,19 +75,22 @@ impl LoadedStage {
                     layer == first,
                     "it is for layer {layer}, and this stage starts at {first}"
                 );
-                self.check_place(pass, count as usize)?;
-                self.unpack(count, values).map(Entry::Rows)
+                let edit = self.check_place(pass, count as usize)?;
+                Ok(Entry::Rows(self.unpack(count, values)?, edit))
             }
         }
     }
 
-    fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<(), Problem> {
+    fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<Edit, Problem> {
         let (most, context) = (self.max_rows as usize, self.plan.context);
         require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
-        let cached = ops.iter().fold(self.cached, |cached, &CacheOp::RollBack(to)| cached.min(to));
+        // Enough to save, restore and roll back every page.
+        let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize);
+        require!(count <= most, "it has {count} cache operations, over {most}");
+        let edit @ Edit { end: cached, .. } = self.ledger.check(ops)?;
         require!(*pos == cached, "it starts at position {pos}, and the cache ends at {cached}");
         let end = pos.saturating_add(rows as u32);
-        if end > context { Err(Problem::context_full(end, context)) } else { Ok(()) }
+        if end > context { Err(Problem::context_full(end, context)) } else { Ok(edit) }
     }
 
     fn unpack(&self, count: u32, values: &Values) -> Result<Vec<f32>, Problem> {
