@@ -112,12 +112,7 @@ impl Rooms {
     pub fn join(&self, id: RoomId, outbox: Arc<Outbox>) -> Result<Seat<'_>, Problem> {
         // Held to the end, so that a host cannot leave without seeing the new member.
         let hosted = self.hosted.lock().unwrap();
-        let room = hosted.get(&id).ok_or_else(|| {
-            Problem::new(
-                Code::NoRoom,
-                "Nobody is hosting this room: ask the host to open it again.",
-            )
-        })?;
+        let room = hosted.get(&id).ok_or_else(no_room)?;
         let full =
             || Problem::new(Code::RelayFull, "This room is full: wait for someone to leave.");
         let place = room.places.clone().try_acquire_owned().map_err(|_| full())?;
@@ -171,7 +166,11 @@ impl Drop for Host<'_> {
         if hosted.get(&self.room.id).is_some_and(|room| Arc::ptr_eq(room, &self.room)) {
             hosted.remove(&self.room.id);
         }
-        self.room.members.lock().unwrap().outboxes.values().for_each(|member| member.close());
+        for member in self.room.members.lock().unwrap().outboxes.values() {
+            // A bare close would look like a fault of the relay.
+            member.offer(&FromRelay::Refused(no_room()));
+            member.close();
+        }
     }
 }
 
@@ -182,4 +181,8 @@ impl Drop for Member {
             self.room.host.push(encode(&FromRelay::Left(self.id)), place);
         }
     }
+}
+
+fn no_room() -> Problem {
+    Problem::new(Code::NoRoom, "Nobody is hosting this room: ask the host to open it again.")
 }

@@ -100,6 +100,12 @@ impl Peer {
         self.say(ToRelay::Send { to: PeerId(to), bytes: bytes.into() }).await;
     }
 
+    pub async fn hear_that_the_host_left(&mut self) {
+        let heard = self.hear().await;
+        assert!(matches!(heard, Some(FromRelay::Refused(why)) if why.code == Code::NoRoom));
+        assert_eq!(self.hear().await, None);
+    }
+
     /// `None` once the socket is closed.
     pub async fn hear(&mut self) -> Option<FromRelay> {
         match self.0.next().await?.ok()? {

@@ -52,7 +52,8 @@ async fn only_the_same_instance_takes_over() {
     assert_eq!(old.ping().await, Some(FromRelay::Pong));
 
     let mut new = site.claim(LOOPBACK, 1).await.unwrap();
-    assert_eq!((old.hear().await, member.hear().await), (None, None));
+    assert_eq!(old.hear().await, None);
+    member.hear_that_the_host_left().await;
     site.join(LOOPBACK).await.unwrap().send(0, b"back").await;
     assert_eq!(new.hear().await, delivery(1, b"back"));
 }
@@ -72,7 +73,8 @@ async fn closing_comes_after_what_was_sent() {
 
     host.send(3, b"over").await;
     drop(host);
-    assert_eq!((staying.hear().await, staying.hear().await), (delivery(0, b"over"), None));
+    assert_eq!(staying.hear().await, delivery(0, b"over"));
+    staying.hear_that_the_host_left().await;
     assert_eq!(site.join(LOOPBACK).await.err(), Some(Code::NoRoom));
 }
 
@@ -118,7 +120,8 @@ async fn silence_closes_a_newcomer_in_10_s_and_frees_a_room_in_20() {
     let (_dead_host, [mut member]) = site.party().await;
     let mut mute = site.connect(LOOPBACK, &site.room()).await;
     assert_eq!((mute.hear().await, start.elapsed().as_secs()), (None, 10));
-    assert_eq!((member.hear().await, start.elapsed().as_secs()), (None, 20));
+    member.hear_that_the_host_left().await;
+    assert_eq!(start.elapsed().as_secs(), 20);
     assert!(site.claim(LOOPBACK, 2).await.is_ok());
 }
 
