@@ -10,6 +10,8 @@ sdk := env("POOLED_DEV_CACHE", target) / "node"
 native := "--locked --release --workspace"
 wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-web -p pooled-room-wasm"
 
+with_fixtures := "model=$(" + quote(pooled) + ' pull smollm2-135m) && POOLED_TEST_MODEL="$model" POOLED_TEST_NODE=' + quote(sdk)
+
 export CARGO_TARGET_DIR := target
 # Ready bundles spare `bridge/build.rs` its nested build.
 export POOLED_WASM_DIR := target / "wasm32-unknown-unknown/wasm"
@@ -25,12 +27,20 @@ run *args: build
 
 # Leave the binary at release/pooled in cargo's target folder
 build: bundles
-    cargo build {{ native }} --bin pooled
+    cargo build {{ native }} --bins
 
 # Format, lint and all tests; ARGS go to `cargo test`
 test *args: lint build
-    POOLED_TEST_MODEL="$("{{ pooled }}" pull smollm2-135m)" POOLED_TEST_NODE="{{ sdk }}" \
-        cargo test {{ native }} --no-fail-fast "$@"
+    {{ with_fixtures }} cargo test {{ native }} --no-fail-fast "$@"
+
+# Run a benchmark: interfaces, pipeline or prompts
+bench name: build
+    {{ with_fixtures }} cargo bench --locked --workspace --bench "$1"
+
+# Drive real coding agents, through the scripts in CLIENTS, against MODEL with scripted answers
+agents clients model: build
+    cargo build {{ native }} --example agents
+    cd "{{ invocation_directory() }}" && "$1/isolated.sh" "{{ target }}/release/examples/agents" "$@"
 
 # rustfmt, clippy for both targets, and TypeScript's check of the loaders
 lint: bundles node
@@ -51,4 +61,4 @@ bundles:
 [private]
 node:
     npm install --prefix "{{ sdk }}" --prefer-offline --ignore-scripts --no-audit --no-fund \
-        --loglevel error typescript@5.9.3 openai@6.49.0
+        --loglevel error typescript@5.9.3 openai@6.49.0 @anthropic-ai/sdk@1.25.0

@@ -51,7 +51,7 @@ pub struct OutputArgs {
     /// Print one JSON object a line on stdout
     #[arg(long, global = true)]
     pub json_log: bool,
-    /// Print errors only
+    /// Print only links, questions and errors
     #[arg(long, global = true)]
     pub quiet: bool,
 }

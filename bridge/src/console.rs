@@ -48,6 +48,12 @@ impl Console {
         }
     }
 
+    /// For a question or for trouble, which `--quiet` does not silence.
+    pub fn alert(&self, text: &str) {
+        self.end_progress();
+        eprintln!("{}", plain(text));
+    }
+
     /// What the command was run for, which `--quiet` does not silence.
     pub fn conclude(&self, event: Value, text: &str) {
         if self.json { self.print(event) } else { self.print(text) }
@@ -62,17 +68,20 @@ impl Console {
     pub fn problem(&self, problem: &Problem) {
         let event =
             json!({"event": "problem", "code": problem.code.name(), "message": problem.message});
-        self.tell(event, &problem.message);
+        if self.json { self.print(event) } else { self.alert(&problem.message) }
+    }
+
+    pub fn resumed(&self) {
+        self.tell(json!({"event": "resumed"}), "The connection is back.");
     }
 
     pub fn fail(&self, error: &anyhow::Error) {
-        self.end_progress();
         let message = format!("{error:#}");
         if self.json {
             let code = error.downcast_ref::<Problem>().map(|problem| problem.code.name());
             self.print(json!({"event": "error", "code": code, "message": message}));
         }
-        eprintln!("error: {}", plain(&message));
+        self.alert(&format!("error: {message}"));
     }
 
     pub fn qr_code(&self, link: &str) {

@@ -18,12 +18,17 @@ pub fn device_key() -> Result<DeviceKey> {
     })
 }
 
+/// An empty one counts as not set.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 /// A file that only its owner can read, made at its first use.
 pub fn read_or_create(
     name: &str,
     make: impl FnOnce() -> Result<String>,
 ) -> Result<(PathBuf, String)> {
-    let folder = env::var_os("POOLED_HOME").map(PathBuf::from);
+    let folder = variable("POOLED_HOME").map(PathBuf::from);
     let folder = folder.or_else(|| Some(dirs::data_local_dir()?.join("pooled")));
     let folder = folder.context("there is no home folder: set POOLED_HOME")?;
     let path = folder.join(name);

@@ -9,9 +9,7 @@ use tokio::net::TcpListener;
 pub async fn bind(ip: IpAddr, port: u16, flag: &str) -> Result<TcpListener> {
     TcpListener::bind((ip, port)).await.map_err(|error| match error.kind() {
         ErrorKind::AddrInUse => {
-            anyhow!(
-                "port {port} is taken by another program: stop that, or pick a port with {flag}"
-            )
+            anyhow!("port {port} is taken: stop what uses it, or pick another port with {flag}")
         }
         ErrorKind::AddrNotAvailable => anyhow!("{ip} is no address of this machine: check --host"),
         _ => anyhow!("port {port} cannot be opened ({error}): pick another with {flag}"),

@@ -15,6 +15,7 @@ use crate::{Api, MockHub, patiently};
 
 /// One machine's folders and variables. It knows no hub but a mock.
 pub struct Home {
+    program: &'static str,
     folder: TempDir,
     variables: Vec<(String, String)>,
 }
@@ -23,6 +24,7 @@ pub struct Home {
 pub struct Pooled {
     child: Child,
     events: UnboundedReceiver<Value>,
+    passed_over: Vec<Value>,
     /// The `listening` event.
     listening: Value,
 }
@@ -35,7 +37,8 @@ pub struct Exit {
 
 impl Home {
     pub fn offline() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }.with("HF_HUB_OFFLINE", "1")
+        Self { program: "pooled", folder: TempDir::new().unwrap(), variables: Vec::new() }
+            .with("HF_HUB_OFFLINE", "1")
     }
 
     pub fn with_hub(hub: &MockHub) -> Self {
@@ -48,6 +51,14 @@ impl Home {
         let snapshot = PathBuf::from(env::var_os("POOLED_TEST_MODEL").expect(remedy));
         let cache = snapshot.ancestors().nth(3).expect(remedy);
         Self::offline().with("HF_HUB_CACHE", cache.to_str().unwrap())
+    }
+
+    /// Its commands run `tests/scripted`, which explains `script`.
+    pub fn scripted(script: Option<Value>) -> Self {
+        let home = Self { program: "scripted-pooled", ..Self::offline() };
+        script
+            .into_iter()
+            .fold(home, |home, script| home.with("POOLED_SCRIPT", &script.to_string()))
     }
 
     pub fn with(mut self, variable: &str, value: &str) -> Self {
@@ -67,16 +78,21 @@ impl Home {
     }
 
     pub async fn run(&self, args: &[&str]) -> Exit {
-        let output = patiently("pooled to end", self.command(args).output()).await;
-        let output = output.expect("`./dev build` has built the binary");
+        let output =
+            patiently("pooled to end", self.command(binary(self.program), args).output()).await;
+        let output = output.expect("`./dev test` has built the binary");
         let [stdout, stderr] = [output.stdout, output.stderr].map(String::from_utf8);
         Exit { code: output.status.code(), stdout: stdout.unwrap(), stderr: stderr.unwrap() }
     }
 
     /// Returns once the command listens.
     pub async fn start(&self, args: &[&str]) -> Pooled {
-        let child = self.command(args).arg("--json-log").stdout(Stdio::piped()).spawn();
-        let mut child = child.expect("`./dev build` has built the binary");
+        let child = self
+            .command(binary(self.program), args)
+            .arg("--json-log")
+            .stdout(Stdio::piped())
+            .spawn();
+        let mut child = child.expect("`./dev test` has built the binary");
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let (sender, events) = unbounded_channel();
         tokio::spawn(async move {
@@ -84,7 +100,7 @@ impl Home {
                 _ = sender.send(serde_json::from_str(&line).expect("each line is JSON"));
             }
         });
-        let mut pooled = Pooled { child, events, listening: Value::Null };
+        let mut pooled = Pooled { child, events, passed_over: Vec::new(), listening: Value::Null };
         pooled.listening = pooled.event("listening").await;
         pooled
     }
@@ -99,8 +115,16 @@ impl Home {
         self.start(&["serve", invite, "--port", "0"]).await
     }
 
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(binary());
+    /// Has a shell with job control run `pooled` and then `rest`, in a terminal of util-linux's.
+    pub fn in_terminal(&self, rest: &str) -> Command {
+        let line = format!("set -m; '{}' {rest}", binary(self.program).display());
+        let mut command = self.command("script", &["--quiet", "--command", &line, "/dev/null"]);
+        command.env("SHELL", "/bin/sh");
+        command
+    }
+
+    fn command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         let is_setting = |name: &OsStr| {
             ["HF_", "POOLED_"].iter().any(|start| name.to_string_lossy().starts_with(start))
         };
@@ -114,16 +138,23 @@ impl Home {
 }
 
 impl Pooled {
-    /// The next event of this name.
+    /// The first unread event of this name, or log line with this message.
     pub async fn event(&mut self, name: &str) -> Value {
-        let mut others = Vec::new();
-        while let Some(event) = patiently(name, self.events.recv()).await {
-            if event["event"] == name {
-                return event;
+        loop {
+            let is_it = |event: &Value| event["event"] == name || event["message"] == name;
+            if let Some(at) = self.passed_over.iter().position(is_it) {
+                return self.passed_over.remove(at);
             }
-            others.push(event);
+            let Some(event) = patiently(name, self.events.recv()).await else {
+                panic!("pooled ended without `{name}`, after {:#?}", self.passed_over);
+            };
+            self.passed_over.push(event);
         }
-        panic!("pooled ended without `{name}`, after {others:#?}");
+    }
+
+    /// The events and log lines that have come and are not yet read.
+    pub fn drain(&mut self) -> Vec<Value> {
+        std::iter::from_fn(|| self.events.try_recv().ok()).collect()
     }
 
     /// A field of the `listening` event.
@@ -135,10 +166,10 @@ impl Pooled {
         Api::at(self.url("api"))
     }
 
-    /// Presses Ctrl-C, and returns the exit status.
-    pub async fn interrupt(mut self) -> Option<i32> {
+    /// Returns the exit status.
+    pub async fn signal(mut self, name: &str) -> Option<i32> {
         let id = self.child.id().unwrap().to_string();
-        Command::new("kill").args(["-INT", &id]).status().await.unwrap();
+        Command::new("kill").args(["-s", name, &id]).status().await.unwrap();
         patiently("pooled to end", self.child.wait()).await.unwrap().code()
     }
 }
@@ -159,8 +190,8 @@ impl Exit {
     }
 }
 
-/// Cargo puts a test in `deps`, beside the binaries.
-fn binary() -> PathBuf {
+/// Cargo puts a test in a folder, beside the binaries.
+fn binary(name: &str) -> PathBuf {
     let test = env::current_exe().unwrap();
-    test.parent().unwrap().with_file_name("pooled").with_extension(env::consts::EXE_EXTENSION)
+    test.parent().unwrap().with_file_name(name).with_extension(env::consts::EXE_EXTENSION)
 }

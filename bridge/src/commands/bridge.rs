@@ -114,13 +114,11 @@ async fn narrate(
             );
         }
         // Until a tab opens the room, its absence is no problem.
-        was_admitted |= now.admitted;
         let trouble = |status: &Status| status.closed.clone().or(status.problem.clone());
-        if let Some(problem) =
-            trouble(&now).filter(|_| was_admitted && trouble(&now) != trouble(&before))
-        {
-            console.problem(&problem);
+        if was_admitted && trouble(&now) != trouble(&before) {
+            trouble(&now).map_or_else(|| console.resumed(), |problem| console.problem(&problem));
         }
+        was_admitted |= now.admitted;
         before = now;
     }
 }

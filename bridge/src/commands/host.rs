@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::tab::SiteMode;
 use pooled_room::Hosting;
+use pooled_room::loading::Machine;
 
 use super::sharing::{Links, host_url};
 use crate::cli::{HostArgs, Misuse};
@@ -12,7 +13,11 @@ use crate::native::NativeRoom;
 use crate::signals::interrupted;
 use crate::site::{Doors, Models, Origins, Owner};
 
-pub async fn run(args: HostArgs, console: &Console) -> Result<()> {
+pub async fn run(
+    args: HostArgs,
+    machine: impl Machine + Send + 'static,
+    console: &Console,
+) -> Result<()> {
     let mut interrupted = std::pin::pin!(interrupted()?);
     let (secret, options) = (HostSecret::generate(), args.room.options());
     let (origins, host_url) = if let Some(relay) = args.relay {
@@ -23,13 +28,13 @@ pub async fn run(args: HostArgs, console: &Console) -> Result<()> {
         let private = Models::new(options.model.clone(), console).router(&secret);
         let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, private };
         let origins = Doors::open(&args.page).await?.serve(owner)?;
-        let url = host_url(&secret, &origins, &[]);
+        let url = host_url(&secret, &origins, &args.room);
         (origins, Some(url))
     };
     let (origin, name, open_door) = (origins.local.clone(), args.room.name, args.room.open_door);
     let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
     let mut room = tokio::select! {
-        room = NativeRoom::open(hosting, options, console) => room?,
+        room = NativeRoom::open(hosting, machine, options, console) => room?,
         () = &mut interrupted => return Ok(()),
     };
     Links { secret: &secret, origins: &origins, host_url, api: None }.announce(console);

@@ -3,6 +3,7 @@
 use pooled_protocol::invite::HostSecret;
 use serde_json::json;
 
+use crate::cli::RoomArgs;
 use crate::console::Console;
 use crate::site::Origins;
 
@@ -14,8 +15,12 @@ pub struct Links<'a> {
     pub api: Option<String>,
 }
 
-/// `query` holds the options that the tab should start with.
-pub fn host_url(secret: &HostSecret, origins: &Origins, query: &[(&str, String)]) -> String {
+/// It holds the flags as URL options. Without `--model` a tab asks before it downloads gigabytes.
+pub fn host_url(secret: &HostSecret, origins: &Origins, args: &RoomArgs) -> String {
+    let mut query = args.options().pairs();
+    query.retain(|(key, _)| *key != "model" || args.model.model.is_some());
+    query.extend((args.name != "Host").then(|| ("name", args.name.clone())));
+    query.extend(args.open_door.then(|| ("open_door", "1".into())));
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
     let mark = if query.is_empty() { "" } else { "?" };
     format!("{}/room{mark}{query}#host={}", origins.local, secret.to_text())
@@ -39,7 +44,7 @@ impl Links<'_> {
                 text += &format!("{title}:\n  {url}\n");
             }
         }
-        console.tell(event, &text);
+        console.conclude(event, &text);
         if invite.is_loopback() {
             console.say("The invite works on this machine only; --lan opens it to your network.");
         } else {

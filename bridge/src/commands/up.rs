@@ -7,17 +7,22 @@ use futures::future::OptionFuture;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::ModelName;
 use pooled_protocol::tab::SiteMode;
-use pooled_room::{Hosting, loading};
+use pooled_room::Hosting;
+use pooled_room::loading::{self, Machine};
 
 use super::bridge::{Api, Membership};
 use super::sharing::{Links, host_url};
-use crate::cli::{RoomArgs, RunIn, UpArgs};
+use crate::cli::{RunIn, UpArgs};
 use crate::console::Console;
 use crate::native::{LocalFiles, NativeRoom};
 use crate::signals::interrupted;
 use crate::site::{Doors, Models, Owner, handover};
 
-pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
+pub async fn run(
+    args: UpArgs,
+    machine: impl Machine + Send + 'static,
+    console: &Console,
+) -> Result<()> {
     let interrupted = interrupted()?;
     let (secret, options) = (HostSecret::generate(), args.room.options());
     let in_browser = args.run_in == RunIn::Browser || (args.run_in == RunIn::Auto && has_display());
@@ -30,8 +35,7 @@ pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
 
     let mode = if in_browser { SiteMode::TabHosts } else { SiteMode::BinaryHosts };
     let models = Models::new(options.model.clone(), console);
-    let query = if in_browser { tab_options(&args.room) } else { Vec::new() };
-    let url = host_url(&secret, &doors.origins, &query);
+    let url = host_url(&secret, &doors.origins, &args.room);
     let (opening_path, handover) = handover::once(url.clone());
     let private = models.clone().router(&secret).merge(handover);
     let origins = doors.serve(Owner::One { secret: &secret, mode, private })?;
@@ -40,7 +44,7 @@ pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
         let (origin, name, open_door) =
             (origins.local.clone(), args.room.name, args.room.open_door);
         let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
-        room = Some(NativeRoom::open(hosting, options, console).await?);
+        room = Some(NativeRoom::open(hosting, machine, options, console).await?);
     } else if args.room.model.model.is_some() {
         // The download need not wait for the tab.
         models.offer(options);
@@ -65,15 +69,6 @@ pub async fn run(args: UpArgs, console: &Console) -> Result<()> {
         room.close().await;
     }
     outcome
-}
-
-/// The flags as URL options. Without `--model` the tab asks before it downloads gigabytes.
-fn tab_options(args: &RoomArgs) -> Vec<(&'static str, String)> {
-    let mut query = args.options().pairs();
-    query.retain(|(key, _)| *key != "model" || args.model.model.is_some());
-    query.extend((args.name != "Host").then(|| ("name", args.name.clone())));
-    query.extend(args.open_door.then(|| ("open_door", "1".into())));
-    query
 }
 
 fn has_display() -> bool {

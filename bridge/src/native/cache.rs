@@ -3,13 +3,18 @@
 //! A repository's folder holds `blobs/ID`, `snapshots/COMMIT/PATH` as links to those, and
 //! `refs/main`. A download in progress is `blobs/ID.incomplete`.
 
-use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::Duration;
 
+use digest_io::IoWrapper;
 use pooled_protocol::problem::{Code, Problem};
+use pooled_room::Source;
 use pooled_room::hub::{Draft, ListedFile, Listing, Shelf, Wanted};
+use sha2::{Digest, Sha256};
 
 use super::files::{LocalFiles, read_range};
 
@@ -83,15 +88,13 @@ impl Shelf for HubCache {
         let blob = self.blob(listing, file);
         let lock = self.0.join(".locks").join(repo_folder(&listing.wanted));
         let lock = lock.join(format!("{}.lock", file.id));
-        let open = move || {
-            let lock = create(&lock)?;
-            lock.lock()?;
+        let open = async {
+            let lock = take_lock(&lock, &file.name).await?;
             // Whoever held the lock may have finished the file, which then needs only checking.
             let path = if blob.exists() { blob.clone() } else { blob.with_extension("incomplete") };
             Ok(CacheDraft { file: create(&path)?, path, blob, _lock: lock })
         };
-        let opened = tokio::task::spawn_blocking(open).await.map_err(io::Error::other).flatten();
-        opened.map_err(|error| unwritable(&self.0, error))
+        open.await.map_err(|error| unwritable(&self.0, error))
     }
 
     async fn keep(&self, listing: &Listing) -> Result<LocalFiles, Problem> {
@@ -125,6 +128,39 @@ impl Draft for CacheDraft {
         synced
             .and_then(|()| fs::rename(&self.path, &self.blob))
             .map_err(|e| unwritable(&self.path, e))
+    }
+}
+
+/// Deletes the blobs that differ from the SHA-256 in their name, and says whether there were any.
+pub fn discard_damaged(files: &LocalFiles) -> Result<bool, Problem> {
+    let discard = |path: &Path| -> io::Result<bool> {
+        let blob = fs::canonicalize(path)?;
+        let name = blob.file_name().unwrap_or_default().as_encoded_bytes();
+        let Some(expected) = hex::decode(name).ok().filter(|hash| hash.len() == 32) else {
+            return Ok(false);
+        };
+        let mut hash = IoWrapper(Sha256::new());
+        io::copy(&mut BufReader::with_capacity(1 << 20, File::open(&blob)?), &mut hash)?;
+        if hash.0.finalize()[..] == expected {
+            return Ok(false);
+        }
+        tracing::warn!("{} is damaged, and is downloaded again", path.display());
+        fs::remove_file(blob).map(|()| true)
+    };
+    let mut paths = files.files().iter().map(|file| files.path_of(file));
+    paths.try_fold(false, |any, path| Ok(any | discard(&path).map_err(|e| unwritable(&path, e))?))
+}
+
+async fn take_lock(path: &Path, name: &str) -> io::Result<File> {
+    let (lock, told) = (create(path)?, Once::new());
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                told.call_once(|| tracing::info!("Another process downloads {name}: waiting"));
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            outcome => return outcome.map(|()| lock).map_err(io::Error::from),
+        }
     }
 }
 

@@ -82,7 +82,7 @@ fn missing(path: &Path, error: &io::Error) -> Problem {
     let ids: Vec<_> = CATALOGUE.iter().map(|entry| entry.id).collect();
     let message = format!(
         "There is no model at {} ({error}): give a GGUF file, a safetensors folder, \
-         hf:OWNER/REPO[/FILE], or one of {}.",
+         hf:OWNER/REPO[/FILE] for a model on Hugging Face, or one of {}.",
         path.display(),
         ids.join(", ")
     );

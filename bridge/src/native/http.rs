@@ -1,7 +1,7 @@
 //! The hub's client, set up by the standard `HF_*` variables.
 
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use futures::{Stream, TryStreamExt};
 use pooled_protocol::Millis;
@@ -10,6 +10,7 @@ use pooled_room::hub::{DEFAULT_HUB, Http, Reply};
 use reqwest::header::{RANGE, RETRY_AFTER};
 
 use super::TokioNetwork;
+use crate::home::variable;
 
 pub struct HubClient {
     client: Result<reqwest::Client, String>,
@@ -18,13 +19,8 @@ pub struct HubClient {
 
 impl HubClient {
     pub fn new() -> Self {
-        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
-        let client = if variable("HF_HUB_OFFLINE").is_some_and(is_on) {
-            Err("HF_HUB_OFFLINE is set".into())
-        } else {
-            let agent = concat!("pooled/", env!("CARGO_PKG_VERSION"));
-            reqwest::Client::builder().user_agent(agent).build().map_err(root_cause)
-        };
+        let agent = concat!("pooled/", env!("CARGO_PKG_VERSION"));
+        let client = reqwest::Client::builder().user_agent(agent).build().map_err(root_cause);
         let token_path = variable("HF_TOKEN_PATH").map_or(hf_home().join("token"), PathBuf::from);
         let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_path).ok());
         Self { client, token: token.map(|token| token.trim().into()) }
@@ -59,6 +55,11 @@ impl Http for HubClient {
     }
 }
 
+pub fn is_offline() -> bool {
+    let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
+    variable("HF_HUB_OFFLINE").is_some_and(is_on)
+}
+
 pub fn hub_endpoint() -> String {
     variable("HF_ENDPOINT").unwrap_or(DEFAULT_HUB.into())
 }
@@ -72,10 +73,6 @@ fn hf_home() -> PathBuf {
     let home_cache = || dirs::home_dir().unwrap_or_default().join(".cache");
     let cache = || variable("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from);
     variable("HF_HOME").map_or_else(|| cache().join("huggingface"), PathBuf::from)
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn root_cause(error: reqwest::Error) -> String {

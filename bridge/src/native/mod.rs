@@ -10,7 +10,7 @@ mod terminal;
 
 pub use files::LocalFiles;
 pub use http::hub_endpoint;
-pub use machine::Computer;
+pub use machine::{Computer, repaired};
 pub use network::TokioNetwork;
 pub use room::NativeRoom;
 

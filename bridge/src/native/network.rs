@@ -24,7 +24,7 @@ impl Network for TokioNetwork {
         let config = config.read_buffer_size(MAX_MESSAGE_BYTES);
         let no_delay = true;
         let connected = connect_async_with_config(url, Some(config), no_delay).await;
-        let (sink, messages) = connected.map_err(|error| error.to_string())?.0.split();
+        let (sink, messages) = connected.map_err(describe)?.0.split();
         let sink = sink.with(|bytes: Vec<u8>| ready(Ok::<_, Error>(Message::binary(bytes))));
         let messages = messages.take_while(|message| ready(message.is_ok()));
         let binary = |message| match message {
@@ -41,5 +41,14 @@ impl Network for TokioNetwork {
 
     async fn sleep(&self, duration: Millis) {
         tokio::time::sleep(Duration::from_millis(duration)).await;
+    }
+}
+
+fn describe(error: Error) -> String {
+    let cause = error.to_string();
+    if cause.contains("invalid peer certificate") {
+        "its certificate is not trusted; SSL_CERT_FILE can name one that is".into()
+    } else {
+        cause
     }
 }

@@ -9,11 +9,12 @@ use futures::{StreamExt, stream};
 use pooled_protocol::frame::ToHost;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
+use pooled_room::loading::Machine;
 use pooled_room::runner::{self, Report};
 use pooled_room::{Channel, Hosting};
 
 use super::terminal::Terminal;
-use super::{Computer, TokioNetwork, on_thread};
+use super::{TokioNetwork, on_thread};
 use crate::console::Console;
 
 /// For the relay to take the room.
@@ -29,7 +30,12 @@ pub struct NativeRoom {
 
 impl NativeRoom {
     /// Returns once members can join, with the model on its way.
-    pub async fn open(hosting: Hosting, options: ModelOptions, console: &Console) -> Result<Self> {
+    pub async fn open(
+        hosting: Hosting,
+        machine: impl Machine + Send + 'static,
+        options: ModelOptions,
+        console: &Console,
+    ) -> Result<Self> {
         let (frames, from_terminal) = unbounded();
         let (to_terminal, events) = unbounded();
         let (orders, to_runner) = unbounded();
@@ -42,8 +48,8 @@ impl NativeRoom {
             let runner = Channel { incoming: from_runner, send: |o| _ = orders.unbounded_send(o) };
             pooled_room::host(hosting, &TokioNetwork, page, runner).await;
         });
-        let model = on_thread("runner", move || {
-            runner::serve(&Computer, to_runner, move |report| _ = reports.unbounded_send(report))
+        let model = on_thread("runner", move || async move {
+            runner::serve(&machine, to_runner, |report| _ = reports.unbounded_send(report)).await;
         });
         let mut terminal = Terminal::new(events, frames.clone(), console.clone());
         terminal.opened(OPENING).await?;

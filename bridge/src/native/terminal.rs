@@ -83,7 +83,7 @@ impl Terminal {
             }
             LinkEvent::Resumed => {
                 self.relay_problem = None;
-                self.console.tell(json!({"event": "resumed"}), "The relay is back.");
+                self.console.resumed();
             }
             _ => {}
         }
@@ -97,7 +97,12 @@ impl Terminal {
             ModelState::Preparing { progress, .. } => self.console.progress(*progress),
             ModelState::Ready(model) => self.on_ready(model),
             // A model picked later in the page can be picked again there.
-            ModelState::Failed(problem) if self.has_been_ready => self.console.problem(problem),
+            ModelState::Failed(problem)
+                if self.has_been_ready
+                    && !matches!(problem.code, Code::Internal | Code::GpuLost) =>
+            {
+                self.console.problem(problem);
+            }
             ModelState::Failed(problem) => return Err(problem.clone()),
         }
         self.model = view.model;
@@ -127,7 +132,7 @@ impl Terminal {
         if std::io::stdin().is_terminal() {
             let what = if *kind == Kind::Bridge { "the API bridge " } else { "" };
             self.console
-                .say(&format!("Let {what}{name} ({digits:06}) in? Type y or n, then Enter."));
+                .alert(&format!("Let {what}{name} ({digits:06}) in? Type y or n, then Enter."));
         } else {
             self.console.say("With no terminal to ask in, use the host's page or --open-door.");
         }
@@ -149,8 +154,20 @@ fn typed_lines() -> UnboundedReceiver<String> {
     let (typed, lines) = unbounded();
     if std::io::stdin().is_terminal() {
         // Not tokio's stdin, whose pending read would keep the process from ending.
-        let lines = || std::io::stdin().lines().map_while(Result::ok);
-        std::thread::spawn(move || lines().try_for_each(|line| typed.unbounded_send(line)));
+        std::thread::spawn(move || {
+            // A background job that reads would be stopped. So its reads fail, until it is in front.
+            #[cfg(unix)]
+            // SAFETY: ignoring a signal installs no handler.
+            unsafe {
+                libc::signal(libc::SIGTTIN, libc::SIG_IGN)
+            };
+            for line in std::io::stdin().lines() {
+                match line {
+                    Ok(line) => _ = typed.unbounded_send(line),
+                    Err(_) => std::thread::sleep(Duration::from_millis(200)),
+                }
+            }
+        });
     }
     lines
 }

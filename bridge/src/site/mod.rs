@@ -7,12 +7,14 @@ mod models;
 mod tls;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
 pub use models::Models;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::tab::{Site, SiteMode};
@@ -23,6 +25,9 @@ use tokio::net::TcpListener;
 use crate::cli::PageArgs;
 use crate::native::hub_endpoint;
 use crate::ports::{bind, local_origin};
+
+/// For a request's head. The relay's own caps begin only after it.
+const STALLED: Duration = Duration::from_secs(20);
 
 /// Bound, and not yet served.
 pub struct Doors {
@@ -61,7 +66,7 @@ impl Doors {
         let everywhere = Ipv4Addr::UNSPECIFIED.into();
         let mut doors = Self::open_at(everywhere, args.web_port, None).await?;
         let next_port = if args.web_port == 0 { 0 } else { args.web_port.wrapping_add(1) };
-        let secure = bind(everywhere, next_port, "--web-port").await?;
+        let secure = bind(everywhere, next_port, "--web-port, which with --lan takes two").await?;
         let at =
             |listener: &TcpListener| listener.local_addr().map(|a| SocketAddr::new(ip, a.port()));
         doors.origins.lan = Some(format!("http://{}", at(&doors.listeners[0].0)?));
@@ -85,7 +90,9 @@ impl Doors {
         let service =
             router(owner, &self.origins).into_make_service_with_connect_info::<SocketAddr>();
         for (listener, tls) in self.listeners {
-            let server = axum_server::from_tcp(listener.into_std()?)?;
+            let mut server =
+                axum_server::from_tcp(listener.into_std()?)?.first_request_timeout(STALLED);
+            server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(STALLED);
             match tls {
                 None => tokio::spawn(server.acceptor(NoDelayAcceptor).serve(service.clone())),
                 Some(tls) => {

@@ -1,14 +1,20 @@
 //! From a model's name to its layers on a device.
 
 use pooled_engine::{Device, LoadedStage, Model, NoFiles, Source, StagePlan, bench};
-use pooled_generate::Prompter;
+use pooled_generate::{Prompter, Vocabulary};
 use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::{ModelName, ModelOptions};
+use pooled_protocol::pass::{PAGE, Stage};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{BenchReport, BenchSizes};
 use pooled_protocol::view::{ModelView, Phase, Progress};
 
 use crate::context;
+
+const SAVED_CONTEXTS: u64 = 4;
+const SLOT_BUDGET: u64 = 2_000_000_000;
+/// Of a module's 4 GiB. The rest is for allocations that cannot fail gently, such as a grammar's.
+const WASM_LIMIT: u64 = 3 << 30;
 
 /// What a platform provides to the side that runs the model.
 pub trait Machine {
@@ -23,6 +29,11 @@ pub trait Machine {
 
     /// Lets messages in. A Worker hears none while it computes.
     async fn breathe(&self);
+
+    /// What the generator drives. Tests put their hand in here, to choose the tokens.
+    fn stage(&self, loaded: LoadedStage, _: Vocabulary) -> impl Stage {
+        loaded
+    }
 }
 
 pub struct Loaded {
@@ -75,13 +86,15 @@ pub async fn load(
     let (files, files_notice) = machine.obtain(options, progress).await?;
     let Vetted { model, text, wished, contexts } = vet(&files, options).await?;
     let mut contexts = contexts.into_iter().peekable();
-    let (stage, context) = loop {
+    let (mut stage, context) = loop {
         let context = contexts.next().expect("the last context ends the loop");
         match load_whole(&model, &files, context, &device, progress).await {
             Err(problem) if problem.code == Code::OutOfMemory && contexts.peek().is_some() => {}
             result => break (result?, context),
         }
     };
+    // Last, so that they never cost the model its context.
+    stage.allocate_slots(slots(&model, context, memory_limit(options, &device))).await?;
     let context_notice = match options.ctx {
         None if context < wished => {
             Some(format!("Memory is short for a context of {wished}, so it is {context}."))
@@ -98,6 +111,21 @@ pub async fn load(
         notices: [device_notice, files_notice, context_notice].into_iter().flatten().collect(),
     };
     Ok(Loaded { stage, context, text, view })
+}
+
+/// How many pages of other conversations to keep: four contexts if 2 GB hold them and at least one,
+/// with the spare slot that a swap needs. `limit` is in bytes, for them and the model together.
+pub fn slots(model: &Model, context: u32, limit: u64) -> u32 {
+    let plan = StagePlan::whole(model, context);
+    let (pages, slot) = (u64::from(context.div_ceil(PAGE)), model.slot_bytes(&plan));
+    let wished = (SLOT_BUDGET / slot).clamp(pages, SAVED_CONTEXTS * pages) + 1;
+    wished.min(limit.saturating_sub(model.memory_needed(&plan)) / slot) as u32
+}
+
+fn memory_limit(options: &ModelOptions, device: &Device) -> u64 {
+    let hosts = options.gb.map_or(u64::MAX, |gb| (f64::from(gb) * 1e9) as u64);
+    let in_wasm_memory = cfg!(target_arch = "wasm32") && matches!(device, Device::Cpu);
+    if in_wasm_memory { hosts.min(WASM_LIMIT) } else { hosts }
 }
 
 /// Loads a model, or the shapes of `synthetic:ID`, and times it.
@@ -117,13 +145,21 @@ pub async fn measure(
         && let Some(id) = name.strip_prefix("synthetic:")
     {
         model = Model::synthetic(id, options.quant)?;
+        check_sizes(&model, context)?;
         stage = load_whole(&model, &NoFiles, context, &device, progress).await?;
     } else {
         let (files, _) = machine.obtain(options, progress).await?;
         model = Model::open(&files, options.quant).await?;
+        check_sizes(&model, context)?;
         stage = load_whole(&model, &files, context, &device, progress).await?;
     }
     bench::run(&model, &mut stage, &device, sizes).await
+}
+
+fn check_sizes(model: &Model, context: u32) -> Result<(), Problem> {
+    let most = model.max_context();
+    let message = format!("This model holds {most} tokens: lower `depth`, `prompt` or `decode`.");
+    if context > most { Err(Problem::new(Code::BadOption, message)) } else { Ok(()) }
 }
 
 async fn load_whole(

@@ -71,9 +71,10 @@ pub async fn serve(
                 loaded = runner.load(load, &options).await;
             }
             Order::Begin(vocabulary) => {
-                let ring = |(stage, context)| (Ring::new(vec![stage]), context);
-                let begin = |(ring, context)| Generator::new(ring, vocabulary, context);
-                generator = loaded.take().map(ring).map(begin);
+                generator = loaded.take().map(|(stage, context)| {
+                    let ring = Ring::new(vec![machine.stage(stage, vocabulary.clone())]);
+                    Generator::new(ring, vocabulary, context)
+                });
             }
             Order::Generate(job) => {
                 let generator = generator.as_mut().expect("the room begins before it generates");

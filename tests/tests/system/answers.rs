@@ -98,10 +98,10 @@ async fn host_relay_and_bridge_run_apart_and_part_in_order() {
     assert_eq!((&listed["id"], &listed["max_model_len"]), (&json!("pooled/tiny"), &json!(5120)));
     assert_eq!(api.text(&letters("Hello", 2)).await, "aa");
 
-    assert_eq!(host.interrupt().await, Some(0));
+    assert_eq!(host.signal("INT").await, Some(0));
     assert_eq!(bridge.event("problem").await["code"], "room_over");
     assert_eq!(api.post(&letters("Hello", 2)).await.status(), 503);
-    assert_eq!(bridge.interrupt().await, Some(0));
+    assert_eq!(bridge.signal("INT").await, Some(0));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::fs;
 use pooled_engine::fixtures::{self, Arch};
 use pooled_tests::models::{letters, tiny, unsupported};
 use pooled_tests::{Exit, Fault, Home, MockHub, assert_mentions};
+use sha2::{Digest, Sha256};
 
 const MIB: usize = 1 << 20;
 
@@ -70,6 +71,40 @@ async fn a_file_with_the_wrong_hash_is_not_kept() {
 }
 
 #[tokio::test]
+async fn a_damaged_cache_is_repaired() {
+    let hub = MockHub::start([("tiny.gguf", tiny())]).await;
+    let home = Home::with_hub(&hub);
+    let path = pull(&home).await.result().to_owned();
+    let mut damaged = tiny();
+    *damaged.last_mut().unwrap() ^= 1;
+    fs::write(&path, damaged).unwrap();
+    assert!(fs::read(pull(&home).await.result()).unwrap() == tiny());
+
+    fs::write(&path, vec![0; tiny().len()]).unwrap();
+    let pooled = home.up("native", &["--model", MockHub::MODEL]).await;
+    assert_eq!(pooled.api().when_reachable().await.text(&letters("Hello", 2)).await, "aa");
+}
+
+#[tokio::test]
+async fn a_command_waits_for_anothers_download_and_can_be_interrupted() {
+    let hub = MockHub::start([("tiny.gguf", tiny())]).await;
+    let home = Home::with_hub(&hub);
+    let locks = home.path().join("hf/hub/.locks/models--mock--tiny");
+    fs::create_dir_all(&locks).unwrap();
+    let lock = fs::File::create(locks.join(hex::encode(Sha256::digest(tiny())) + ".lock")).unwrap();
+    lock.lock().unwrap();
+    let waiting = async || {
+        let mut pooled = home.up("native", &["--model", MockHub::MODEL]).await;
+        pooled.event("Another process downloads tiny.gguf: waiting").await;
+        pooled
+    };
+    assert_eq!(waiting().await.signal("TERM").await, Some(0));
+    let mut patient = waiting().await;
+    drop(lock);
+    patient.event("loaded").await;
+}
+
+#[tokio::test]
 async fn an_unsupported_model_is_refused_from_its_header() {
     let hub = MockHub::start([("tiny.gguf", padded(unsupported()))]).await;
     assert_mentions(pull(&Home::with_hub(&hub)).await.error(1), &["IQ4_NL"]);
@@ -91,4 +126,8 @@ async fn a_hub_that_cannot_deliver_is_named_with_a_remedy() {
         hub.set(fault);
         assert_mentions(home.run(&["pull", model]).await.error(1), words);
     }
+    hub.set(Fault::None);
+    home.run(&["pull", "hf:mock/tiny/b.gguf"]).await.result();
+    assert_mentions(pull(&home).await.error(1), &["several models"]);
+    assert_mentions(pull(&Home::offline()).await.error(1), &["unset HF_HUB_OFFLINE"]);
 }

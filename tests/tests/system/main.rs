@@ -1,5 +1,6 @@
 //! The real binary, in a real browser, with real clients.
 
+mod access;
 mod answers;
 mod bench;
 mod downloads;
@@ -7,3 +8,4 @@ mod mistakes;
 mod page_port;
 mod shaders;
 mod tabs;
+mod terminal;

@@ -94,7 +94,8 @@ async fn complete(
     if hash.map(|hash| hex::encode(hash.finalize())) != file.sha256 {
         draft.clear()?;
         let message = format!(
-            "{} does not match the hub's hash and was discarded: try again, or use a local file.",
+            "{} does not match the hub's hash and was discarded: try again, or give a file to \
+             `pooled up --model`.",
             file.name
         );
         return Err(Problem::new(Code::HashMismatch, message));

@@ -161,7 +161,7 @@ impl Get<'_> {
             (200, Some(_)) => (
                 Code::RangeIgnored,
                 format!(
-                    "{url} was sent whole where a part was asked for, as some proxies do: bypass the proxy, or use a local file."
+                    "{url} was sent whole where a part was asked for, as some proxies do: bypass the proxy, or give a file to `pooled up --model`."
                 ),
             ),
             (408 | 429 | 500.., _) => (

@@ -74,6 +74,7 @@ struct Revision {
 
 #[derive(Deserialize)]
 struct Entry {
+    r#type: String,
     path: String,
     oid: String,
     size: u64,
@@ -107,7 +108,8 @@ pub async fn list(
     }
     let tree = format!("{api}/tree/{commit}/{folder}");
     let entries: Vec<Entry> = read_json(http, tree.trim_end_matches('/'), tries).await?;
-    let files = entries.into_iter().filter_map(|Entry { path, oid, size, lfs }| {
+    let files = entries.into_iter().filter(|entry| entry.r#type == "file");
+    let files = files.filter_map(|Entry { path, oid, size, lfs, .. }| {
         let name = path.strip_prefix(folder)?.to_owned();
         let sha256 = lfs.map(|lfs| lfs.oid);
         let id = sha256.clone().unwrap_or(oid);

@@ -12,7 +12,7 @@ pub use download::{Draft, Shelf, download};
 pub use http::{Http, RemoteFiles, Reply};
 pub use listing::{ListedFile, Listing, Wanted, list};
 use pooled_protocol::options::ModelOptions;
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
 pub use selection::select;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,7 @@ pub async fn find<S: Shelf>(
     let tries = if kept.is_some() { 1 } else { http::TRIES };
     match list(http, hub, wanted, tries).await {
         Ok(listing) => Ok(Found::Listed(listing)),
+        Err(problem) if problem.code == Code::ModelMissing => Err(problem),
         Err(problem) => kept.map(Found::Kept).ok_or(problem),
     }
 }
