@@ -19,7 +19,7 @@ impl Device {
         let on_cpu = |why: &str| (Self::Cpu, Some(format!("The model runs on the CPU. {why}")));
         Ok(match choice {
             ExecutorChoice::Cpu => (Self::Cpu, None),
-            ExecutorChoice::Gpu => (Self::Gpu(Gpu::open().await?), None),
+            ExecutorChoice::Gpu => (Self::Gpu(Gpu::open().await.map_err(suggest_cpu)?), None),
             ExecutorChoice::Auto => match Gpu::open().await {
                 Ok(gpu) if gpu.is_software() => on_cpu(&format!(
                     "The only GPU is a slower imitation in software: {}.",
@@ -59,6 +59,11 @@ impl Device {
     }
 }
 
+fn suggest_cpu(problem: Problem) -> Problem {
+    let option = if cfg!(target_arch = "wasm32") { "?executor=cpu" } else { "--executor cpu" };
+    Problem::new(problem.code, format!("{problem} Or run on the CPU with `{option}`."))
+}
+
 /// A trait with async methods has no `dyn`.
 pub(crate) enum AnyExecutor {
     Cpu(Box<CpuExecutor>),
@@ -89,6 +94,13 @@ impl Executor for AnyExecutor {
         match self {
             Self::Cpu(cpu) => cpu.finish_loading().await,
             Self::Gpu(gpu) => gpu.finish_loading().await,
+        }
+    }
+
+    async fn allocate_slots(&mut self, count: usize) -> Result<(), Problem> {
+        match self {
+            Self::Cpu(cpu) => cpu.allocate_slots(count).await,
+            Self::Gpu(gpu) => gpu.allocate_slots(count).await,
         }
     }
 

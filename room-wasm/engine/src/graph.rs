@@ -136,8 +136,24 @@ pub struct Capacity {
 pub struct Step<'a> {
     /// The first row's position. Caches are written from here on and read up to each row.
     pub pos: usize,
+    /// Made in order, before the rows are run.
+    pub copies: &'a [PageCopy],
     pub input: Input<'a>,
     pub want: Wanted<'a>,
+}
+
+/// Between a slot and one page of all the graph's caches.
+#[derive(Debug, Clone, Copy)]
+pub struct PageCopy {
+    pub page: usize,
+    pub slot: usize,
+    pub direction: Direction,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Direction {
+    Save,
+    Restore,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -182,6 +198,9 @@ pub trait Executor {
     /// Called once, after the last weight and before the first step.
     async fn finish_loading(&mut self) -> Result<(), Problem>;
 
+    /// Allocates all these slots or none, in place of any earlier ones.
+    async fn allocate_slots(&mut self, count: usize) -> Result<(), Problem>;
+
     /// Returns when the work is done. Logits that are not finite are an error, never a token.
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem>;
 }
@@ -189,6 +208,18 @@ pub trait Executor {
 impl Graph {
     pub fn attentions(&self) -> impl Iterator<Item = &Attention> {
         self.ops.iter().filter_map(|op| if let Op::Attend(op) = op { Some(op) } else { None })
+    }
+
+    /// One position's keys and values, in all the caches.
+    pub fn position_bytes(&self) -> u64 {
+        self.attentions().map(|op| 2 * op.position_bytes() as u64).sum()
+    }
+}
+
+impl Attention {
+    /// One position's keys, or its values, in f16.
+    pub fn position_bytes(&self) -> usize {
+        2 * self.kv_heads * self.head_size
     }
 }
 

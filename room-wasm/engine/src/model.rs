@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::Quant;
+use pooled_protocol::pass::PAGE;
 use pooled_protocol::problem::Problem;
 
 use crate::architecture::{Blueprint, Config, Slot, Weight};
@@ -59,7 +60,14 @@ impl Model {
     pub fn memory_needed(&self, plan: &StagePlan) -> u64 {
         let graph = self.blueprint(plan).graph;
         let context = u64::from(plan.context);
-        weight_bytes(&graph) + context * cache_bytes(&graph) + self.scratch_bytes(&graph, context)
+        weight_bytes(&graph)
+            + context * graph.position_bytes()
+            + self.scratch_bytes(&graph, context)
+    }
+
+    /// The bytes that each of a stage's slots adds.
+    pub fn slot_bytes(&self, plan: &StagePlan) -> u64 {
+        u64::from(PAGE) * self.blueprint(plan).graph.position_bytes()
     }
 
     /// The bytes of weights and caches that decoding one token reads, after `depth` others.
@@ -67,7 +75,7 @@ impl Model {
         let graph = self.blueprint(&StagePlan::whole(self, depth)).graph;
         let lookup_only = graph.embedding.filter(|_| !self.config.tied_head);
         let unread = lookup_only.map_or(0, |table| graph.matrices[table.0].bytes());
-        weight_bytes(&graph) - unread + u64::from(depth) * cache_bytes(&graph)
+        weight_bytes(&graph) - unread + u64::from(depth) * graph.position_bytes()
     }
 
     /// The plan's graph, with its matrices in the types that they run in.
@@ -106,9 +114,4 @@ impl Model {
 fn weight_bytes(graph: &Graph) -> u64 {
     let vectors = graph.vectors.iter().map(|&length| 4 * length as u64);
     graph.matrices.iter().map(MatrixShape::bytes).chain(vectors).sum()
-}
-
-/// One position's keys and values, in f16.
-fn cache_bytes(graph: &Graph) -> u64 {
-    graph.attentions().map(|op| (2 * op.kv_heads * op.head_size * 2) as u64).sum()
 }

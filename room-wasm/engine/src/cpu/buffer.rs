@@ -21,13 +21,15 @@ impl<T: Pod> Buffer<T> {
     /// As many items as the product of `dimensions`.
     pub fn zeroed(dimensions: &[usize]) -> Result<Self, Problem> {
         let bytes = dimensions.iter().try_fold(size_of::<T>(), |bytes, &n| bytes.checked_mul(n));
-        let storage = bytes.and_then(allocate).ok_or_else(|| {
-            let message = "This device ran out of memory for the model: \
-                           choose a smaller `ctx` or model, or close other programs.";
-            Problem::new(Code::OutOfMemory, message)
-        })?;
+        let storage = bytes.and_then(allocate).ok_or_else(out_of_memory)?;
         Ok(Self { storage, len: dimensions.iter().product(), items: std::marker::PhantomData })
     }
+}
+
+pub fn out_of_memory() -> Problem {
+    let message = "This device ran out of memory for the model: \
+                   choose a smaller `ctx` or model, or close other programs.";
+    Problem::new(Code::OutOfMemory, message)
 }
 
 #[cfg(not(target_arch = "wasm32"))]

@@ -2,6 +2,7 @@
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
+use pooled_protocol::pass::PAGE;
 use pooled_protocol::problem::Problem;
 
 use super::buffer::Buffer;
@@ -9,8 +10,8 @@ use super::panels::{Line, PANEL_ROWS, Panel};
 use super::window::Window;
 use crate::graph::{Attention, MAX_HEAD_SIZE, WeightType};
 
-/// Positions that are attended to in one piece.
-pub const SEGMENT: usize = 256;
+/// Positions that are attended to in one piece: a page, so that one is simple to copy.
+pub const SEGMENT: usize = PAGE as usize;
 
 /// For each head and segment, keys as a `[SEGMENT, head_size]` matrix, then values as a
 /// `[head_size, SEGMENT]` matrix.
@@ -41,6 +42,12 @@ impl Cache {
         let (head_size, length) = (self.head_size, segment_lines(self.head_size));
         let first = self.lines.len() / self.heads * head + segment * length;
         Segment { lines: &self.lines[first..][..length], head_size }
+    }
+
+    /// Each head's part of a page.
+    pub fn page(&mut self, page: usize) -> impl Iterator<Item = &mut [Line]> {
+        let (head, length) = (self.lines.len() / self.heads, segment_lines(self.head_size));
+        self.lines.chunks_exact_mut(head).map(move |head| &mut head[page * length..][..length])
     }
 
     /// Gives `write` each head, `heads_per_task` of them to a thread.

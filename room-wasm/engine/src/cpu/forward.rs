@@ -12,6 +12,7 @@ use super::matmul::Combine;
 use super::panels::Panels;
 use super::project::{self, Staging};
 use super::sample::Sampler;
+use super::slots::Slots;
 use super::window::Window;
 use crate::graph::{
     Attention, Capacity, Graph, Input, Matrix, Norm, Op, Output, Rope, Step, Tensor, Wanted,
@@ -24,6 +25,7 @@ pub struct Forward {
     tensors: Vec<Buffer<f32>>,
     /// One for each attention, in order.
     caches: Vec<Cache>,
+    pub slots: Slots,
     staging: Staging,
     partials: Buffer<Partial>,
     /// The step's rotations, and the rope that they were computed for.
@@ -57,6 +59,7 @@ impl Forward {
                 .attentions()
                 .map(|op| Cache::new(op, context))
                 .collect::<Result<_, _>>()?,
+            slots: Slots::default(),
             staging: Staging::new(rows, widest)?,
             partials: Buffer::zeroed(&[context.div_ceil(SEGMENT), most_heads])?,
             turns: (Vec::new(), None),
@@ -66,6 +69,7 @@ impl Forward {
     }
 
     pub fn run(&mut self, isa: impl Isa, graph: &Graph, step: Step) -> Result<Output, Problem> {
+        step.copies.iter().for_each(|&copy| self.slots.copy(&mut self.caches, copy));
         let rows = self.enter(graph, step.input);
         if !matches!(step.input, Input::HeadRow(_)) {
             self.through_ops(isa, graph, step.pos, rows);

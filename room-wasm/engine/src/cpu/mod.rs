@@ -12,6 +12,7 @@ mod matmul;
 mod panels;
 mod project;
 mod sample;
+mod slots;
 mod threads;
 mod window;
 
@@ -19,6 +20,7 @@ use pooled_protocol::problem::Problem;
 
 use self::forward::Forward;
 pub use self::isa::InstructionSet;
+use self::slots::Slots;
 use crate::graph::{Capacity, Executor, Graph, Matrix, Output, Step, Vector};
 
 pub struct CpuExecutor {
@@ -60,6 +62,12 @@ impl Executor for CpuExecutor {
     }
 
     async fn finish_loading(&mut self) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    async fn allocate_slots(&mut self, count: usize) -> Result<(), Problem> {
+        self.forward.slots = Slots::default();
+        self.forward.slots = Slots::new(&self.graph, count)?;
         Ok(())
     }
 

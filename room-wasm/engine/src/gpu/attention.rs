@@ -65,6 +65,11 @@ impl Attentions {
         })
     }
 
+    /// The keys and values of each attention, in order.
+    pub fn caches(&self) -> impl Iterator<Item = &[Buffer; 2]> {
+        self.caches.iter().flatten()
+    }
+
     pub fn batch(&self, pos: usize, rows: usize) -> Batch {
         Batch::new(pos, rows, self.slots)
     }

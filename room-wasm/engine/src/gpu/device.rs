@@ -201,9 +201,9 @@ impl Drop for Unmap<'_> {
 fn no_gpu(cause: impl ToString) -> Problem {
     let remedy = if cfg!(target_arch = "wasm32") {
         "Use a current Chrome, Edge or Safari with hardware acceleration on, over https or on \
-         localhost, or run on the CPU with `?executor=cpu`."
+         localhost."
     } else {
-        "Install a Vulkan, Metal or Direct3D 12 driver, or run on the CPU with `--executor cpu`."
+        "Install a Vulkan, Metal or Direct3D 12 driver."
     };
     Problem::new(Code::NoGpu, format!("WebGPU is not available: {}. {remedy}", cause.to_string()))
 }

@@ -147,6 +147,11 @@ impl<'a> Commands<'a> {
         self
     }
 
+    /// Each end is a buffer and an offset into it.
+    pub fn copy(&mut self, from: (&Buffer, u64), to: (&Buffer, u64), bytes: u64) {
+        self.encoder.copy_buffer_to_buffer(from.0, from.1, to.0, to.1, bytes);
+    }
+
     pub fn submit(self) {
         self.gpu.submit(self.encoder);
     }
@@ -159,7 +164,7 @@ impl<'a> Commands<'a> {
         readback: &Buffer,
     ) -> Result<Vec<T>, Problem> {
         let gpu = self.gpu;
-        self.encoder.copy_buffer_to_buffer(source, 0, readback, 0, (count * size_of::<T>()) as u64);
+        self.copy((source, 0), (readback, 0), (count * size_of::<T>()) as u64);
         self.submit();
         gpu.read(readback, count).await
     }

@@ -6,6 +6,7 @@ use super::Gpu;
 use super::dispatch::{Commands, Dispatch};
 use super::plan::{Buffers, Plan};
 use super::sampler::read_picked;
+use super::slots::Slots;
 use super::variant::Size;
 use crate::graph::{Capacity, Executor, Graph, Input, Matrix, Output, Step, Vector, Wanted};
 
@@ -21,6 +22,7 @@ pub struct GpuExecutor {
     capacity: Capacity,
     buffers: Buffers,
     plan: Plan,
+    slots: Option<Slots>,
     staged_bytes: usize,
 }
 
@@ -29,7 +31,15 @@ impl GpuExecutor {
     pub async fn new(gpu: &Gpu, graph: &Graph, capacity: Capacity) -> Result<Self, Problem> {
         let buffers = gpu.scoped(|| Buffers::new(gpu, graph, capacity)).await?;
         let (gpu, graph) = (gpu.clone(), graph.clone());
-        Ok(Self { gpu, graph, capacity, buffers, plan: Plan::default(), staged_bytes: 0 })
+        Ok(Self {
+            gpu,
+            graph,
+            capacity,
+            buffers,
+            plan: Plan::default(),
+            slots: None,
+            staged_bytes: 0,
+        })
     }
 
     /// Writes the input, and returns its rows and the dispatches that take it to the output.
@@ -126,20 +136,30 @@ impl Executor for GpuExecutor {
         Ok(())
     }
 
+    async fn allocate_slots(&mut self, count: usize) -> Result<(), Problem> {
+        let Self { gpu, graph, buffers, slots, .. } = self;
+        *slots = None;
+        *slots = Some(gpu.scoped(|| Slots::new(gpu, graph, &buffers.attentions, count)).await?);
+        Ok(())
+    }
+
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         let (rows, mut dispatches) = self.enter(step);
         dispatches.extend(self.leave(step.want));
         let batch = self.buffers.attentions.batch(step.pos, rows);
         self.gpu.write(&self.buffers.batch, 0, &[batch]);
 
+        let mut commands = Commands::new(&self.gpu);
+        for &copy in step.copies {
+            self.slots.as_ref().expect("the stage checked its slots").copy(&mut commands, copy);
+        }
         let (mut rest, most) = (dispatches.as_slice(), dispatches_per_submit(step.pos, rows));
         while rest.len() > most {
             let (now, later) = rest.split_at(most);
-            Commands::new(&self.gpu).run(now.iter().copied(), batch).submit();
-            rest = later;
+            commands.run(now.iter().copied(), batch).submit();
+            (commands, rest) = (Commands::new(&self.gpu), later);
         }
-        let commands = Commands::new(&self.gpu).run(rest.iter().copied(), batch);
-        self.collect(commands, rows, step.want).await
+        self.collect(commands.run(rest.iter().copied(), batch), rows, step.want).await
     }
 }
 

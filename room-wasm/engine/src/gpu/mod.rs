@@ -16,6 +16,7 @@ mod plan;
 mod product;
 mod repack;
 mod sampler;
+mod slots;
 mod sources;
 mod tune;
 mod variant;

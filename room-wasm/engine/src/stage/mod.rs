@@ -1,6 +1,7 @@
 //! A range of a model's layers, loaded on a device and ready for passes.
 
 mod check;
+mod ledger;
 
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use pooled_protocol::pass::{Outcome, Pass, Rows, Stage, Values, Want, Wire};
 use pooled_protocol::problem::{Code, Problem};
 
 use self::check::Entry;
+use self::ledger::{Edit, Ledger};
 use crate::device::{AnyExecutor, Device};
 use crate::graph::{Capacity, Executor, Input, Output, Step, Wanted, all_finite};
 use crate::model::Model;
@@ -37,8 +39,7 @@ pub struct LoadedStage {
     width: usize,
     vocabulary: u32,
     max_rows: u32,
-    /// Positions in the caches.
-    cached: u32,
+    ledger: Ledger,
 }
 
 impl LoadedStage {
@@ -63,12 +64,25 @@ impl LoadedStage {
         }
         executor.finish_loading().await?;
         let (layers, width, vocabulary) = (model.layers(), model.config.width, model.vocabulary());
-        Ok(Self { executor, plan: plan.clone(), layers, width, vocabulary, max_rows, cached: 0 })
+        let (plan, ledger) = (plan.clone(), Ledger::default());
+        Ok(Self { executor, plan, layers, width, vocabulary, max_rows, ledger })
+    }
+
+    /// Gives the stage `count` empty slots. While the device lacks the memory, the count is halved.
+    pub async fn allocate_slots(&mut self, mut count: u32) -> Result<(), Problem> {
+        self.ledger.empty_slots(0);
+        loop {
+            match self.executor.allocate_slots(count as usize).await {
+                Err(problem) if problem.code == Code::OutOfMemory && count > 0 => count /= 2,
+                result => return result.map(|()| self.ledger.empty_slots(count)),
+            }
+        }
     }
 
     async fn through_layers(
         &mut self,
         pass: &Pass,
+        edit: Edit,
         input: Input<'_>,
         rows: u32,
     ) -> Result<Output, Problem> {
@@ -77,10 +91,10 @@ impl LoadedStage {
             want if finishes && (self.plan.ends || *want == Want::Nothing) => of_head(want),
             _ => Wanted::Rows,
         };
-        // Should the step fail, what it wrote is forgotten.
-        self.cached = pass.pos;
-        let output = self.executor.step(Step { pos: pass.pos as usize, input, want }).await?;
-        self.cached += rows;
+        self.ledger.begin(&edit);
+        let step = Step { pos: pass.pos as usize, copies: &edit.copies, input, want };
+        let output = self.executor.step(step).await?;
+        self.ledger.confirm(edit, rows);
         Ok(output)
     }
 
@@ -107,20 +121,25 @@ impl Stage for LoadedStage {
         self.max_rows
     }
 
+    fn slots(&self) -> u32 {
+        self.ledger.slots()
+    }
+
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
         let (output, at_head) = match self.admit(&pass)? {
-            Entry::Tokens(tokens) => {
-                let output =
-                    self.through_layers(&pass, Input::Tokens(tokens), tokens.len() as u32).await?;
+            Entry::Tokens(tokens, edit) => {
+                let rows = tokens.len() as u32;
+                let output = self.through_layers(&pass, edit, Input::Tokens(tokens), rows).await?;
                 (output, self.plan.layers.end == self.layers)
             }
-            Entry::Rows(values) => {
+            Entry::Rows(values, edit) => {
                 let rows = (values.len() / self.width) as u32;
-                (self.through_layers(&pass, Input::Rows(&values), rows).await?, false)
+                (self.through_layers(&pass, edit, Input::Rows(&values), rows).await?, false)
             }
             Entry::Head(values) => {
                 let input = Input::HeadRow(&values[values.len() - self.width..]);
-                let step = Step { pos: pass.pos as usize, input, want: of_head(&pass.want) };
+                let step =
+                    Step { pos: pass.pos as usize, copies: &[], input, want: of_head(&pass.want) };
                 (self.executor.step(step).await?, true)
             }
         };

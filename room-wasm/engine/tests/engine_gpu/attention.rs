@@ -138,7 +138,12 @@ fn qwen3s_cache_of_65536_positions_fits_the_default_limits() {
 }
 
 fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
-    match block_on(executor.step(Step { pos, input: Input::Rows(rows), want: Wanted::Rows })) {
+    match block_on(executor.step(Step {
+        pos,
+        copies: &[],
+        input: Input::Rows(rows),
+        want: Wanted::Rows,
+    })) {
         Ok(Output::Values(values)) => values,
         other => panic!("{other:?}"),
     }

@@ -13,8 +13,13 @@ const CAPACITY: Capacity = Capacity { context: 64, rows: 40 };
 fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -> Counters {
     let pick = Pick { temperature: 0.7, top_k: 20, top_p: 0.8, ..Pick::greedy(203) };
     let before = gpu.counters();
-    block_on(executor.step(Step { pos, input: Input::Tokens(tokens), want: Wanted::Token(&pick) }))
-        .unwrap();
+    block_on(executor.step(Step {
+        pos,
+        copies: &[],
+        input: Input::Tokens(tokens),
+        want: Wanted::Token(&pick),
+    }))
+    .unwrap();
     gpu.counters().since(before)
 }
 

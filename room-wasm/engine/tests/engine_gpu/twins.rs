@@ -148,7 +148,7 @@ impl Twins {
 
     /// The GPU's result, then the CPU's.
     pub fn step(&mut self, pos: usize, input: Input, want: Wanted) -> [Output; 2] {
-        let step = Step { pos, input, want };
+        let step = Step { pos, copies: &[], input, want };
         [block_on(self.gpu.step(step)).unwrap(), block_on(self.cpu.step(step)).unwrap()]
     }
 

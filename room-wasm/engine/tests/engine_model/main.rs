@@ -10,6 +10,7 @@ mod passes;
 mod ring;
 mod safetensors_files;
 mod sampling;
+mod slots;
 mod stages;
 
 use std::sync::LazyLock;

@@ -36,8 +36,11 @@ impl Ring {
     /// Rolls back to `pos`, and takes `tokens` round the ring.
     pub fn run(&mut self, pos: usize, tokens: &[u32], want: Want) -> Result<Outcome, Problem> {
         let (pos, rows) = (pos as u32, Rows::Tokens(tokens.to_vec()));
-        let mut outcome =
-            Outcome::Forward(Pass { pos, ops: vec![CacheOp::RollBack(pos)], rows, want });
+        self.pass(Pass { pos, ops: vec![CacheOp::RollBack(pos)], rows, want })
+    }
+
+    pub fn pass(&mut self, pass: Pass) -> Result<Outcome, Problem> {
+        let mut outcome = Outcome::Forward(pass);
         for index in (0..self.0.len()).chain([0]) {
             let Outcome::Forward(pass) = outcome else { break };
             outcome = block_on(self.0[index].run(pass))?;

@@ -2,12 +2,13 @@ use futures::executor::block_on;
 use pooled_engine::fixtures::{self, Arch, Files};
 use pooled_engine::{Model, StagePlan, WeightType};
 use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
+use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{ModelView, Progress};
-use pooled_room::loading::{Machine, load};
+use pooled_room::loading::{Machine, load, slots};
 
 /// Has a tiny model, whatever is asked for.
-struct Tiny;
+pub struct Tiny;
 
 impl Machine for Tiny {
     type Files = Files;
@@ -50,4 +51,34 @@ fn short_memory_never_overrides_the_hosts_context() {
     let problem = start(Some(16_384), 12_288).unwrap_err();
     assert_eq!(problem.code, Code::RoomShort);
     assert!(problem.message.contains("GB more"));
+}
+
+#[test]
+fn slots_hold_four_small_contexts_or_one_large() {
+    let cases = [
+        ("smollm2-135m", 8192, 4 * 32 + 1),
+        ("smollm2-360m", 8192, 4 * 32 + 1),
+        ("qwen3-1.7b", 8192, 69),
+        ("qwen3-1.7b", 16_384, 69),
+        ("qwen3-4b", 16_384, 64 + 1),
+        ("qwen3-4b", 32_768, 128 + 1),
+    ];
+    for (id, context, expected) in cases {
+        let model = Model::synthetic(id, Quant::Q8_0).unwrap();
+        assert_eq!(slots(&model, context, u64::MAX), expected, "{id} at {context}");
+    }
+}
+
+#[test]
+fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
+    let model = block_on(Model::open(&files(), Quant::Q8_0)).unwrap();
+    let plan = StagePlan::whole(&model, 16_384);
+    let (needed, slot) = (model.memory_needed(&plan) as f32, model.slot_bytes(&plan) as f32);
+    for (room, expected) in [(Some(0.0), 0), (Some(5.5), 5), (None, 4 * 64 + 1)] {
+        let gb = room.map(|slots| (needed + slots * slot) / 1e9);
+        let defaults = ModelOptions::new(ModelName::default());
+        let options = ModelOptions { gb, executor: ExecutorChoice::Cpu, ..defaults };
+        let loaded = block_on(load(&Tiny, &options, &|_| {})).unwrap();
+        assert_eq!((loaded.context, loaded.stage.slots()), (16_384, expected));
+    }
 }
