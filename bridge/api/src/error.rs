@@ -22,6 +22,8 @@ pub enum Cause {
         tokens: u32,
         limit: u32,
     },
+    /// `previous_response_id` names nothing that is stored.
+    UnknownPrevious,
     BadKey,
     Forbidden,
     NotFound,
@@ -68,7 +70,10 @@ impl ApiError {
     pub fn response(&self, vendor: Vendor, request_id: &str) -> Response {
         let (status, body) = match vendor {
             Vendor::OpenAi => (self.cause.openai().0, self.openai_body()),
-            Vendor::Anthropic => (self.cause.anthropic().0, self.anthropic_body(request_id)),
+            Vendor::Anthropic => (
+                self.cause.anthropic().0,
+                json!({"type": "error", "error": self.anthropic(), "request_id": request_id}),
+            ),
         };
         let status = StatusCode::from_u16(status).expect("our statuses have three digits");
         (status, AppendHeaders(self.cause.header()), Json(body)).into_response()
@@ -87,15 +92,15 @@ impl ApiError {
         json!({"error": {"message": message, "type": kind, "param": self.param, "code": code}})
     }
 
-    fn anthropic_body(&self, request_id: &str) -> Value {
+    /// The `error` of a body or an event.
+    pub fn anthropic(&self) -> Value {
         let message = match self.cause {
             Cause::Overflow { tokens, limit } => {
                 format!("prompt is too long: {tokens} tokens > {limit} maximum")
             }
             _ => self.message.clone(),
         };
-        let error = json!({"type": self.cause.anthropic().1, "message": message});
-        json!({"type": "error", "error": error, "request_id": request_id})
+        json!({"type": self.cause.anthropic().1, "message": message})
     }
 }
 
@@ -123,6 +128,7 @@ impl Cause {
         match self {
             Self::BadRequest => (400, INVALID, None),
             Self::Overflow { .. } => (400, INVALID, Some("context_length_exceeded")),
+            Self::UnknownPrevious => (400, INVALID, Some("previous_response_not_found")),
             Self::BadKey => (401, INVALID, Some("invalid_api_key")),
             Self::Forbidden => (403, "permission_error", None),
             Self::NotFound => (404, INVALID, Some("not_found")),
@@ -140,7 +146,7 @@ impl Cause {
     /// The status and `type`.
     fn anthropic(self) -> (u16, &'static str) {
         match self {
-            Self::BadRequest | Self::Overflow { .. } => (400, INVALID),
+            Self::BadRequest | Self::Overflow { .. } | Self::UnknownPrevious => (400, INVALID),
             Self::BadKey => (401, "authentication_error"),
             Self::Forbidden => (403, "permission_error"),
             Self::NotFound => (404, "not_found_error"),

@@ -1,17 +1,22 @@
 //! Serves a room's model over HTTP. It knows no model, and no socket to the room.
 //!
-//! A request passes through `http` (connections, access, routes) to an API such as `chat`, which is
-//! only a reader and a writer. Readers build the neutral request from the shared rules in `read`;
-//! `pipeline` takes it to the room and drives the writer with the events that come back.
+//! A request passes through `http` (connections, access, routes) to `chat`, `responses` or
+//! `messages`, each only a reader and a writer. Readers build the neutral request from the shared
+//! rules in `read`; `pipeline` takes it to the room and drives the writer with the events that come
+//! back.
 
 mod banner;
 mod chat;
 mod config;
 mod error;
 mod http;
+mod messages;
 mod models;
+mod openai;
 mod pipeline;
 mod read;
+mod responses;
+mod signature;
 mod status;
 mod text;
 

@@ -6,10 +6,7 @@ use pooled_protocol::problem::Problem;
 use pooled_protocol::view::{ModelState, ModelView};
 
 use crate::error::{ApiError, Cause};
-use crate::text::printable;
-
-/// More than any honest name or message from the host.
-const MAX_TEXT_CHARS: usize = 500;
+use crate::text::{MAX_HOST_CHARS, printable};
 
 /// Its text is safe to print.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -86,7 +83,7 @@ impl Status {
         let (model, model_problem) = match state {
             ModelState::Ready(mut model) => {
                 for text in model.notices.iter_mut().chain([&mut model.id, &mut model.device]) {
-                    *text = printable(text, MAX_TEXT_CHARS);
+                    *text = printable(text, MAX_HOST_CHARS);
                 }
                 (Some(model), None)
             }
@@ -98,5 +95,5 @@ impl Status {
 }
 
 fn clean(problem: Problem) -> Option<Problem> {
-    Some(Problem::new(problem.code, printable(&problem.message, MAX_TEXT_CHARS)))
+    Some(Problem::new(problem.code, printable(&problem.message, MAX_HOST_CHARS)))
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-/// Clients name some of the things that we warn of, so the memory of warnings needs an end.
-const MAX_WARNINGS: usize = 64;
+/// Clients and the host word some of the warnings, so the memory of warnings needs an end.
+const MAX_WARNINGS: usize = 1_024;
+/// More than any honest name or message from the host.
+pub const MAX_HOST_CHARS: usize = 500;
 
 pub fn new_id(prefix: &str) -> String {
     format!("{prefix}{}", hex::encode(pooled_protocol::random::<12>()))

@@ -1,39 +1,40 @@
 //! From a Chat Completions body to the neutral request.
 
-use pooled_protocol::limits::{MAX_CHOICES, MAX_TOP_LOGPROBS};
-use pooled_protocol::request::{Call, Reasoning, Request};
+use pooled_protocol::limits::MAX_CHOICES;
+use pooled_protocol::request::{Call, Reasoning, Request, Tool};
 
 use super::write::ChatWriter;
 use crate::error::ApiError;
+use crate::openai;
 use crate::pipeline::Job;
-use crate::read::{self, Choosing, Field, History, Toolbox};
+use crate::read::{self, Field, History, Toolbox};
 use crate::text::new_id;
 
 pub fn read(body: &Field) -> Result<Job<ChatWriter>, ApiError> {
-    body.require_object()?;
     refuse_unserved(body)?;
     let (format, limit) = (body.get("response_format"), body.get("max_completion_tokens"));
     let mut request = Request {
-        parallel_calls: body.get("parallel_tool_calls").flag()?.unwrap_or(true),
+        max_calls: openai::max_calls(body)?,
         format: read::format(&format, &format.get("json_schema"))?,
         reasoning: reasoning(body)?,
         sampling: read::sampling(body)?,
-        max_tokens: read::max_tokens(&limit.or(body.get("max_tokens")))?,
+        max_tokens: read::max_tokens(&limit.or(body.get("max_tokens")), 1)?,
         stops: read::stops(&body.get("stop"))?,
         choices: body.get("n").integer(1, MAX_CHOICES.into())?.unwrap_or(1) as u8,
-        logprobs: logprobs(body)?,
-        ..history(&body.get("messages"))?.into_request()
+        logprobs: openai::top_logprobs(body, body.get("logprobs").flag()?)?,
+        ..history(&body.get("messages"))?.into_request(&body.get("messages"))?
     };
-    let choosing = tool_choice(&body.get("tool_choice"))?;
+    let choice = body.get("tool_choice");
+    let choosing = openai::tool_choice(&choice, &choice.get("allowed_tools"), chosen_names)?;
+    choosing.offer(tools(body)?, &choice, &mut request)?;
     let writer = ChatWriter {
         id: new_id("chatcmpl-"),
-        named_tool: matches!(choosing, Choosing::Named(_)),
+        named_tool: choice.value["type"] == "function",
         logprobs: request.logprobs.is_some(),
         stream_usage: body.get("stream_options").get("include_usage").flag()?.unwrap_or(false),
         opened: 0,
     };
-    tools(body)?.offer(choosing, &body.get("tool_choice"), &mut request)?;
-    Ok(Job { request, stream: body.get("stream").flag()?.unwrap_or(false), writer })
+    Job::new(body, request, writer)
 }
 
 const OLD_FUNCTIONS: &str = "is the old form of tools: use `tools`, `tool_calls` and role \"tool\"";
@@ -52,16 +53,11 @@ fn refuse_unserved(object: &Field) -> Result<(), ApiError> {
 }
 
 fn history(messages: &Field) -> Result<History, ApiError> {
-    if !messages.is_set() {
-        return Err(messages.expected("a list of messages"));
-    }
     let mut history = History::default();
     for message in messages.items()? {
         add_message(&message, &mut history)?;
     }
-    if history.ends_with_assistant() {
-        return Err(messages.error("ends with the assistant: add a user message or a tool result"));
-    }
+    history.refuse_prefill(messages)?;
     Ok(history)
 }
 
@@ -71,8 +67,7 @@ fn add_message(message: &Field, history: &mut History) -> Result<(), ApiError> {
     let (role, content) = (message.get("role"), message.get("content"));
     match role.text()? {
         Some("system" | "developer") => history.system(read::content(&content)?),
-        Some("user") if !content.is_set() => return Err(content.expected("a string or parts")),
-        Some("user") => history.user(read::content(&content)?),
+        Some("user") => history.user(read::content(content.require("a string or parts")?)?),
         Some("assistant") => {
             // Clients of vLLM and OpenRouter send it back under the shorter name.
             let alias = message.value["reasoning"].as_str();
@@ -102,7 +97,7 @@ fn past_calls(calls: &Field) -> Result<Vec<Call>, ApiError> {
     Ok(past)
 }
 
-fn tools(body: &Field) -> Result<Toolbox, ApiError> {
+fn tools(body: &Field) -> Result<Vec<Tool>, ApiError> {
     if body.get("web_search_options").is_set() {
         read::drop_tool("web_search");
     }
@@ -110,10 +105,10 @@ fn tools(body: &Field) -> Result<Toolbox, ApiError> {
     for tool in body.get("tools").items()? {
         if is_function(&tool)? {
             let function = tool.get("function");
-            toolbox.declare(&function, &function.get("parameters"))?;
+            toolbox.declare(read::function(&function, "parameters")?, &function)?;
         }
     }
-    Ok(toolbox)
+    Ok(toolbox.tools)
 }
 
 /// For a tool, a call of one or a reference to one. A vendor's own is dropped.
@@ -129,36 +124,11 @@ fn is_function(tool: &Field) -> Result<bool, ApiError> {
     }
 }
 
-fn tool_choice(choice: &Field) -> Result<Choosing, ApiError> {
-    Ok(match (choice.value.as_str(), choice.value["type"].as_str()) {
-        _ if !choice.is_set() => Choosing::Free,
-        (Some("auto"), _) => Choosing::Free,
-        (Some("none"), _) => Choosing::None,
-        (Some("required"), _) => Choosing::Required,
-        (_, Some("function")) => Choosing::Named(function_name(choice)?),
-        (_, Some("allowed_tools")) => allowed_tools(&choice.get("allowed_tools"))?,
-        _ => return Err(choice.expected("auto, none, required, a function or allowed_tools")),
-    })
-}
-
-fn allowed_tools(allowed: &Field) -> Result<Choosing, ApiError> {
-    allowed.require_object()?;
-    let required = match allowed.get("mode").text()? {
-        None | Some("auto") => false,
-        Some("required") => true,
-        Some(_) => return Err(allowed.get("mode").expected("auto or required")),
-    };
-    let mut names = Vec::new();
-    for tool in allowed.get("tools").items()? {
-        if is_function(&tool)? {
-            names.push(function_name(&tool)?);
-        }
+fn chosen_names(tool: &Field) -> Result<Vec<String>, ApiError> {
+    if !is_function(tool)? {
+        return Ok(Vec::new());
     }
-    Ok(Choosing::Subset { names, required })
-}
-
-fn function_name(reference: &Field) -> Result<String, ApiError> {
-    Ok(reference.get("function").get("name").required_text()?.into())
+    Ok(vec![tool.get("function").get("name").required_text()?.into()])
 }
 
 fn reasoning(body: &Field) -> Result<Option<Reasoning>, ApiError> {
@@ -168,10 +138,4 @@ fn reasoning(body: &Field) -> Result<Option<Reasoning>, ApiError> {
     }
     let enabled = body.get("chat_template_kwargs").get("enable_thinking").flag()?;
     Ok((enabled == Some(true)).then(Reasoning::default))
-}
-
-/// Asking for alternatives is asking for logprobs, unless those are turned off in so many words.
-fn logprobs(body: &Field) -> Result<Option<u8>, ApiError> {
-    let top = body.get("top_logprobs").integer(0, MAX_TOP_LOGPROBS.into())?.unwrap_or(0) as u8;
-    Ok(body.get("logprobs").flag()?.unwrap_or(top > 0).then_some(top))
 }

@@ -1,14 +1,12 @@
 //! From the neutral events to a chat completion, whole or in chunks.
 
-use pooled_protocol::event::{Ending, Event, Logprob, Piece, TokenLogprobs, Usage};
+use pooled_protocol::event::{Ending, Event, Piece, TokenLogprobs, Usage};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::error::ApiError;
-use crate::pipeline::{Answer, Choice, Sse, ToolCall, Writer};
-
-/// OpenAI's stand-in for a probability of 0, since JSON has no infinity.
-const LEAST_LOGPROB: f32 = -9999.0;
+use crate::openai;
+use crate::pipeline::{Answer, Choice, Kind, Sse, Writer};
 
 pub struct ChatWriter {
     pub id: String,
@@ -54,18 +52,18 @@ struct Delta<'a> {
 }
 
 impl Writer for ChatWriter {
-    fn whole(&self, answer: &Answer) -> Vec<u8> {
+    fn whole(&mut self, answer: &Answer) -> Result<Vec<u8>, ApiError> {
         let choices = answer.choices.iter().enumerate().map(|(index, choice)| {
             json!({
                 "index": index,
                 "message": message(choice),
-                "logprobs": self.logprobs(&choice.logprobs),
+                "logprobs": self.logprobs(choice.blocks.iter().flat_map(|block| &block.logprobs)),
                 "finish_reason": choice.ending.as_ref().map(|ending| self.finish_reason(ending)),
             })
         });
         let (choices, usage) = (Vec::from_iter(choices), answer.usage.as_ref().and_then(usage));
-        serde_json::to_vec(&self.envelope("chat.completion", answer, &choices, usage))
-            .expect("a completion has string keys")
+        let completion = self.envelope("chat.completion", answer, &choices, usage);
+        Ok(serde_json::to_vec(&completion).expect("a completion has string keys"))
     }
 
     fn open(&mut self, answer: &Answer, out: &mut Sse) {
@@ -107,16 +105,16 @@ impl Writer for ChatWriter {
 impl ChatWriter {
     fn change<'a>(&self, index: u8, piece: &'a Piece, answer: &Answer) -> Change<'a> {
         let mut change = Change { index, ..Change::default() };
-        let calls = &answer.choices[usize::from(index)].calls;
-        let at = calls.len().saturating_sub(1);
+        let blocks = &answer.choices[usize::from(index)].blocks;
+        let at = blocks.iter().filter(|block| block.is_call()).count().saturating_sub(1);
         match piece {
             Piece::Reasoning(text) => change.delta.reasoning_content = Some(text),
             Piece::Text { text, logprobs } => {
                 change.delta.content = Some(text);
                 change.logprobs = self.logprobs(logprobs);
             }
-            Piece::CallStart { .. } => {
-                let mut call = tool_call(&calls[at]);
+            Piece::CallStart { name } => {
+                let mut call = tool_call(&blocks[blocks.len() - 1].id, name, "");
                 call["index"] = at.into();
                 change.delta.tool_calls = Some([call]);
             }
@@ -162,25 +160,27 @@ impl ChatWriter {
         }
     }
 
-    fn logprobs(&self, tokens: &[TokenLogprobs]) -> Value {
+    fn logprobs<'a>(&self, tokens: impl IntoIterator<Item = &'a TokenLogprobs>) -> Value {
         if !self.logprobs {
             return Value::Null;
         }
-        let content = tokens.iter().map(|token| {
-            let mut entry = logprob(&token.chosen);
-            entry["top_logprobs"] = token.top.iter().map(logprob).collect();
-            entry
-        });
-        Value::from_iter([("content", content.collect()), ("refusal", Value::Null)])
+        Value::from_iter([("content", openai::logprobs(tokens)), ("refusal", Value::Null)])
     }
 }
 
 fn message(choice: &Choice) -> Value {
-    let calls: Vec<_> = choice.calls.iter().filter(|call| call.complete).map(tool_call).collect();
-    let content = (calls.is_empty() || !choice.text.is_empty()).then_some(&choice.text);
+    let (mut reasoning, mut text, mut calls) = (String::new(), String::new(), Vec::new());
+    for block in choice.blocks.iter().filter(|block| !block.is_cut_call()) {
+        match &block.kind {
+            Kind::Reasoning => reasoning += &block.text,
+            Kind::Text => text += &block.text,
+            Kind::Call { name } => calls.push(tool_call(&block.id, name, &block.text)),
+        }
+    }
+    let content = (calls.is_empty() || !text.is_empty()).then_some(text);
     let mut message = json!({"role": "assistant", "content": content, "refusal": null});
-    if !choice.reasoning.is_empty() {
-        message["reasoning_content"] = json!(choice.reasoning);
+    if !reasoning.is_empty() {
+        message["reasoning_content"] = reasoning.into();
     }
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
@@ -188,14 +188,9 @@ fn message(choice: &Choice) -> Value {
     message
 }
 
-fn tool_call(call: &ToolCall) -> Value {
-    let function = json!({"name": call.name, "arguments": call.arguments});
-    json!({"id": format!("call_{}", call.id), "type": "function", "function": function})
-}
-
-fn logprob(Logprob { bytes, logprob }: &Logprob) -> Value {
-    let token = String::from_utf8_lossy(bytes);
-    json!({"token": token, "logprob": logprob.max(LEAST_LOGPROB), "bytes": bytes})
+fn tool_call(id: &str, name: &str, arguments: &str) -> Value {
+    let function = json!({"name": name, "arguments": arguments});
+    json!({"id": format!("call_{id}"), "type": "function", "function": function})
 }
 
 /// None where the generator cannot count: agents compact by these figures, so none is made up.

@@ -36,15 +36,23 @@ pub fn check_origin(config: &Config, headers: &HeaderMap) -> Result<(), ApiError
     Err(ApiError::new(Cause::Forbidden, message))
 }
 
-pub fn check_key(config: &Config, headers: &HeaderMap) -> Result<(), ApiError> {
-    let Some(token) = &config.token else { return Ok(()) };
+/// Whose key a request came with, and so whose stored responses it reaches.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Caller {
+    /// The bridge asks for no key.
+    Anyone,
+    TokenHolder,
+}
+
+pub fn check_key(config: &Config, headers: &HeaderMap) -> Result<Caller, ApiError> {
+    let Some(token) = &config.token else { return Ok(Caller::Anyone) };
     let bearers = headers.get_all(AUTHORIZATION).iter().filter_map(|value| {
         let (scheme, key) = value.as_bytes().split_at_checked("Bearer ".len())?;
         scheme.eq_ignore_ascii_case(b"Bearer ").then_some(key)
     });
     let mut keys = bearers.chain(headers.get_all("x-api-key").iter().map(HeaderValue::as_bytes));
     if keys.any(|key| key.trim_ascii().ct_eq(token.trim().as_bytes()).into()) {
-        return Ok(());
+        return Ok(Caller::TokenHolder);
     }
     let message = "The API key is missing or wrong: \
                    send the bridge's token as `Authorization: Bearer` or `x-api-key`.";
@@ -59,7 +67,7 @@ pub fn preflight(head: &Parts) -> Option<Response> {
     let asked = head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS);
     let allowed = AppendHeaders(asked.map(|names| (ACCESS_CONTROL_ALLOW_HEADERS, names.clone())));
     let fixed = [
-        (ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, POST"),
+        (ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, POST, DELETE"),
         (ACCESS_CONTROL_MAX_AGE, "600"),
         (HeaderName::from_static("access-control-allow-private-network"), "true"),
     ];

@@ -4,6 +4,7 @@ mod access;
 mod activity;
 mod body;
 mod connections;
+mod paths;
 mod routes;
 
 use std::net::SocketAddr;
@@ -17,11 +18,13 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
 use pooled_protocol::limits::MAX_NAME_CHARS;
 
+pub use self::access::Caller;
 pub use self::connections::serve;
-use self::routes::Route;
+use self::paths::Route;
 use crate::Config;
 use crate::error::{ApiError, Cause, Vendor};
 use crate::pipeline::Pipeline;
+use crate::responses::Store;
 use crate::text::{new_id, printable};
 
 /// What all connections share.
@@ -29,6 +32,7 @@ pub struct App {
     config: Config,
     address: SocketAddr,
     pipeline: Pipeline,
+    store: Store,
     started: SystemTime,
 }
 
@@ -43,7 +47,7 @@ struct Call<'a> {
 
 impl App {
     pub fn new(config: Config, address: SocketAddr, pipeline: Pipeline) -> Self {
-        Self { config, address, pipeline, started: SystemTime::now() }
+        Self { config, address, pipeline, store: Store::default(), started: SystemTime::now() }
     }
 
     /// `has_place` is false on a connection beyond the limit.
@@ -77,10 +81,15 @@ impl App {
         if let Some(preflight) = access::preflight(&call.head) {
             return Ok(preflight);
         }
+        let caller = access::check_key(&self.config, headers);
         if !call.route.is_open() {
-            access::check_key(&self.config, headers)?;
+            caller.clone()?;
         }
-        self.route(call, body).await
+        call.route.check_method(&call.head.method)?;
+        match caller {
+            Ok(caller) => self.route(call, caller, body).await,
+            Err(_) => Ok(self.route_without_key(&call.route)),
+        }
     }
 }
 

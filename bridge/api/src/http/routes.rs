@@ -1,110 +1,89 @@
-//! Paths, and what answers each.
+//! What answers each path.
 
 use axum::body::Body;
-use axum::http::Method;
+use axum::extract::Query;
+use axum::http::{Method, Uri};
 use axum::response::{IntoResponse, Json, Response};
 use serde_json::{Value, json};
 
-use super::{App, Call, access, body};
-use crate::error::{ApiError, Cause, Vendor};
-use crate::pipeline::{Asker, Reader, Writer};
+use super::{App, Call, Caller, Route, body};
+use crate::error::{ApiError, Cause};
+use crate::pipeline::{Asker, Job, Writer, json_reply};
 use crate::read::Field;
-use crate::{banner, chat, models};
-
-#[derive(Clone, Copy)]
-pub enum Route {
-    Banner,
-    Health,
-    Status,
-    Models,
-    Model,
-    Chat,
-    /// An API that clients know and the bridge does not serve.
-    Unserved(&'static str, Option<Vendor>),
-    Unknown,
-}
-
-impl Route {
-    /// Base URLs get typed with and without `/v1` and a last slash, so neither counts.
-    pub fn of(path: &str) -> Self {
-        let segments = path.split('/').filter(|segment| !segment.is_empty());
-        match segments.skip_while(|&segment| segment == "v1").collect::<Vec<_>>()[..] {
-            [] => Self::Banner,
-            ["health"] => Self::Health,
-            ["api", "status"] => Self::Status,
-            ["models"] => Self::Models,
-            ["models", ..] => Self::Model,
-            ["chat", "completions"] => Self::Chat,
-            ["completions"] => Self::Unserved("Completions", None),
-            ["embeddings"] => Self::Unserved("Embeddings", None),
-            ["responses", ..] => Self::Unserved("Responses", None),
-            ["messages", ..] => Self::Unserved("Messages", Some(Vendor::Anthropic)),
-            _ => Self::Unknown,
-        }
-    }
-
-    /// Whether it answers without the token.
-    pub fn is_open(self) -> bool {
-        matches!(self, Self::Health | Self::Status)
-    }
-
-    /// The vendor whose shapes it uses whatever the headers say.
-    pub fn vendor(self) -> Option<Vendor> {
-        if let Self::Unserved(_, vendor) = self { vendor } else { None }
-    }
-
-    fn check_method(self, method: &Method) -> Result<(), ApiError> {
-        let allow = match self {
-            Self::Unserved(..) | Self::Unknown => return Ok(()),
-            Self::Chat => "POST",
-            _ => "GET, HEAD",
-        };
-        if allow.split(", ").any(|allowed| allowed == method) {
-            return Ok(());
-        }
-        let message = format!("This path does not take {method}: use {allow}.");
-        Err(ApiError::new(Cause::WrongMethod { allow }, message))
-    }
-}
+use crate::responses::stored;
+use crate::{Status, banner, chat, messages, models, responses};
 
 impl App {
-    pub(super) async fn route(&self, call: &Call<'_>, body: Body) -> Result<Response, ApiError> {
-        call.route.check_method(&call.head.method)?;
-        let status = || self.pipeline.status().borrow().clone();
-        let value = match call.route {
+    pub(super) async fn route(
+        &self,
+        call: &Call<'_>,
+        caller: Caller,
+        body: Body,
+    ) -> Result<Response, ApiError> {
+        let (shelf, uri) = (self.store.shelf(caller), &call.head.uri);
+        let value = match &call.route {
             Route::Chat => return self.generate(call, body, chat::read).await,
-            Route::Banner => {
-                return Ok(banner(&status(), &self.config, self.address).into_response());
+            Route::Messages => return self.generate(call, body, messages::read).await,
+            Route::Responses => {
+                return self.generate(call, body, |body| responses::read(body, shelf)).await;
             }
-            Route::Health => self.health(call),
-            Route::Status => json!({"reachable": status().is_reachable()}),
-            Route::Models => models::list(status().model.as_ref(), call.vendor, self.started),
-            Route::Model => match status().ready_model() {
+            Route::CountMessages => {
+                let request = call.read(body, messages::read_prompt).await?;
+                json!({"input_tokens": self.pipeline.count(request).await?})
+            }
+            Route::CountResponses => {
+                let request = call.read(body, |body| responses::read_prompt(body, shelf)).await?;
+                let tokens = self.pipeline.count(request).await?;
+                json!({"object": "response.input_tokens", "input_tokens": tokens})
+            }
+            Route::Stored { id } if call.head.method == Method::DELETE => {
+                stored::delete(&shelf, id)?
+            }
+            Route::Stored { id } => {
+                return stored::get(&shelf, id, &Field::root(&query(uri))).map(json_reply);
+            }
+            Route::InputItems { id } => stored::input_items(&shelf, id, &Field::root(&query(uri)))?,
+            Route::Banner => {
+                return Ok(banner(&self.status(), &self.config, self.address).into_response());
+            }
+            Route::Health => self.health(),
+            Route::Status => self.reachability(),
+            Route::Models => models::list(self.status().model.as_ref(), call.vendor, self.started),
+            Route::Model => match self.status().ready_model() {
                 Ok(model) => models::entry(model, call.vendor, self.started),
                 Err(why) => return Err(ApiError::new(Cause::NotFound, why.message)),
             },
-            Route::Unserved(api, _) => return Err(not_served(format!("The {api} API"))),
-            Route::Unknown => return Err(not_served(format!("`{}`", call.head.uri.path()))),
+            Route::Unserved(_) => return Err(not_served(uri.path())),
         };
         Ok(Json(value).into_response())
+    }
+
+    /// For the routes that are open.
+    pub(super) fn route_without_key(&self, route: &Route) -> Response {
+        let is_status = matches!(route, Route::Status);
+        Json(if is_status { self.reachability() } else { json!({"ok": true}) }).into_response()
     }
 
     async fn generate<W: Writer>(
         &self,
         call: &Call<'_>,
         body: Body,
-        read: Reader<W>,
+        read: impl FnOnce(&Field) -> Result<Job<W>, ApiError>,
     ) -> Result<Response, ApiError> {
-        let job = read(&Field::root(&body::read_json(&call.head.headers, body).await?))?;
-        call.connection.answering();
+        let job = call.read(body, read).await?;
         self.pipeline.run(job, Asker { request_id: call.id.clone(), client: call.client() }).await
     }
 
-    fn health(&self, call: &Call) -> Value {
-        if access::check_key(&self.config, &call.head.headers).is_err() {
-            return json!({"ok": true});
-        }
-        let (status, load) = (self.pipeline.status().borrow().clone(), self.pipeline.load());
+    fn status(&self) -> Status {
+        self.pipeline.status().borrow().clone()
+    }
+
+    fn reachability(&self) -> Value {
+        json!({"reachable": self.status().is_reachable()})
+    }
+
+    fn health(&self) -> Value {
+        let (status, load) = (self.status(), self.pipeline.load());
         let mut health = json!({
             "ok": true,
             "room": self.config.room,
@@ -122,7 +101,34 @@ impl App {
     }
 }
 
-fn not_served(what: String) -> ApiError {
-    let message = format!("{what} is not served here: use POST /v1/chat/completions.");
+impl Call<'_> {
+    /// After this the client owes nothing, so its connection may stay quiet.
+    async fn read<T>(
+        &self,
+        body: Body,
+        read: impl FnOnce(&Field) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        let json = body::read_json(&self.head.headers, body).await?;
+        self.connection.answering();
+        let body = Field::root(&json);
+        body.require_object()?;
+        read(&body)
+    }
+}
+
+/// The parameters as an object, so that they are read and refused like a body's fields.
+fn query(uri: &Uri) -> Value {
+    let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri).unwrap_or_default();
+    let typed = pairs.into_iter().map(|(key, text)| match key.as_str() {
+        "limit" | "stream" => (key, text.to_lowercase().parse().unwrap_or(Value::String(text))),
+        _ => (key, Value::String(text)),
+    });
+    typed.collect()
+}
+
+fn not_served(path: &str) -> ApiError {
+    let message = format!(
+        "`{path}` is not served here: use POST /v1/chat/completions, /v1/responses or /v1/messages."
+    );
     ApiError::new(Cause::NotFound, message)
 }

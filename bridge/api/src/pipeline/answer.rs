@@ -2,12 +2,14 @@
 
 use std::time::SystemTime;
 
-use pooled_protocol::event::{Count, Ending, Event, Piece, TokenLogprobs, Usage};
+use pooled_protocol::event::{Count, Event, Usage};
 
+use super::blocks::{Choice, State};
 use crate::error::ApiError;
-use crate::text::{new_id, unix_seconds};
+use crate::text::unix_seconds;
 
 pub struct Answer {
+    pub request_id: String,
     pub model: String,
     /// In Unix seconds.
     pub created: u64,
@@ -21,29 +23,29 @@ pub struct Answer {
     pub usage: Option<Usage>,
 }
 
-#[derive(Clone, Default)]
-pub struct Choice {
-    pub reasoning: String,
-    pub text: String,
-    pub logprobs: Vec<TokenLogprobs>,
-    pub calls: Vec<ToolCall>,
-    pub ending: Option<Ending>,
-}
-
-#[derive(Clone)]
-pub struct ToolCall {
-    /// Random. Each API puts its own prefix in front.
-    pub id: String,
-    pub name: String,
-    pub arguments: String,
-    /// False for a call that is under way, or was cut by a limit.
-    pub complete: bool,
-}
-
 impl Answer {
-    pub fn new(model: String, now: SystemTime, choices: u8) -> Self {
+    pub fn new(request_id: String, model: String, now: SystemTime, choices: u8) -> Self {
         let (created, choices) = (unix_seconds(now), vec![Choice::default(); choices.into()]);
-        Self { model, created, count: None, accepted: false, ahead: 0, choices, usage: None }
+        Self {
+            request_id,
+            model,
+            created,
+            count: None,
+            accepted: false,
+            ahead: 0,
+            choices,
+            usage: None,
+        }
+    }
+
+    /// For an API that has one choice.
+    pub fn only(&self) -> &Choice {
+        &self.choices[0]
+    }
+
+    /// Leaves no block open, after a failure.
+    pub fn cut(&mut self) {
+        self.choices.iter_mut().for_each(|choice| choice.close(State::Cut));
     }
 
     /// Fails for an event that cannot follow those before it.
@@ -59,39 +61,16 @@ impl Answer {
             _ if !self.accepted => return None,
             Event::Started | Event::Prefill { .. } => self.ahead = 0,
             Event::Piece { choice, piece } => self.unfinished(*choice)?.add(piece)?,
-            Event::Finished { choice, ending } => {
-                self.unfinished(*choice)?.ending = Some(ending.clone());
-            }
+            Event::Finished { choice, ending } => self.unfinished(*choice)?.finish(ending),
             Event::Done(usage) if self.choices.iter().all(|choice| choice.ending.is_some()) => {
                 self.usage = Some(*usage);
             }
-            Event::Done(_) | Event::Failed(_) => return None,
+            Event::Done(_) | Event::Failed(_) | Event::Warning(_) => return None,
         }
         Some(())
     }
 
     fn unfinished(&mut self, index: u8) -> Option<&mut Choice> {
         self.choices.get_mut(usize::from(index)).filter(|choice| choice.ending.is_none())
-    }
-}
-
-impl Choice {
-    fn add(&mut self, piece: &Piece) -> Option<()> {
-        let open_call = self.calls.last_mut().filter(|call| !call.complete);
-        match piece {
-            Piece::Reasoning(text) => self.reasoning.push_str(text),
-            Piece::Text { text, logprobs } => {
-                self.text.push_str(text);
-                self.logprobs.extend_from_slice(logprobs);
-            }
-            Piece::CallStart { .. } if open_call.is_some() => return None,
-            Piece::CallStart { name } => {
-                let (name, arguments) = (name.clone(), String::new());
-                self.calls.push(ToolCall { id: new_id(""), name, arguments, complete: false });
-            }
-            Piece::CallArguments(fragment) => open_call?.arguments.push_str(fragment),
-            Piece::CallEnd => open_call?.complete = true,
-        }
-        Some(())
     }
 }

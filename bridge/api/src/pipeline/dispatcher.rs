@@ -1,7 +1,8 @@
 //! The task that owns the link: it queues requests, routes their events and times them out.
 //!
 //! One request is in the room at a time. One that must wait is counted by the host meanwhile, so
-//! that it learns of an overflow or a bad schema before any header is sent.
+//! that it learns of an overflow or a bad schema before any header is sent. One that is only to be
+//! counted takes no place.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -20,11 +21,12 @@ use super::open::Open;
 use super::{Load, Outcome};
 use crate::Status;
 use crate::error::{ApiError, Cause};
+use crate::text::{MAX_HOST_CHARS, printable, warn_once};
 
 pub struct Dispatcher {
     frames: link::UnboundedSender<ToHost>,
     max_queue: usize,
-    /// In order of arrival. Only the first can be in the room.
+    /// In order of arrival. Only the first with a place can be asked.
     open: VecDeque<Open>,
     pub status: watch::Sender<Status>,
     pub load: watch::Sender<Load>,
@@ -79,22 +81,29 @@ impl Dispatcher {
     }
 
     fn take(&mut self, mut open: Open) {
-        if let Err(refusal) = self.check_place() {
+        if let Err(refusal) = self.check_place(&open) {
             return open.tell(Err(refusal));
         }
-        if !self.open.is_empty()
+        let ahead = self.queue().count() as u32;
+        if open.has_place {
+            open.tell(Ok(Event::Queued { ahead }));
+        }
+        if (!open.has_place || ahead > 0)
             && let Some(count) = open.count()
         {
             self.send(count);
-            open.tell(Ok(Event::Queued { ahead: self.open.len() as u32 }));
         }
         self.open.push_back(open);
         self.publish_load();
     }
 
-    fn check_place(&self) -> Result<(), ApiError> {
+    fn queue(&self) -> impl Iterator<Item = &Open> {
+        self.open.iter().filter(|open| open.has_place)
+    }
+
+    fn check_place(&self, open: &Open) -> Result<(), ApiError> {
         self.status.borrow().ready_model()?;
-        if self.open.len() <= self.max_queue {
+        if !open.has_place || self.queue().count() <= self.max_queue {
             return Ok(());
         }
         let message = format!(
@@ -106,13 +115,16 @@ impl Dispatcher {
     }
 
     fn ask_next(&mut self) {
-        if let Some(ask) = self.open.front_mut().and_then(Open::ask) {
+        if let Some(ask) = self.open.iter_mut().find(|open| open.has_place).and_then(Open::ask) {
             self.send(ask);
         }
     }
 
     /// Events for a request that was just withdrawn may still arrive, and find nobody.
     fn route(&mut self, id: RequestId, event: Event) {
+        if let Event::Warning(warning) = &event {
+            return warn_once(&printable(warning, MAX_HOST_CHARS));
+        }
         let context = self.status.borrow().context();
         let Some(open) = self.open.iter_mut().find(|open| open.id == id) else { return };
         match open.hear(event, context) {
@@ -153,15 +165,18 @@ impl Dispatcher {
         if withdrawn.owed.is_some() {
             self.send(ToHost::Cancel { id });
         }
-        for (ahead, open) in self.open.iter().enumerate().skip(at) {
-            open.tell(Ok(Event::Queued { ahead: ahead as u32 }));
+        if withdrawn.has_place {
+            let unmoved = self.open.range(..at).filter(|open| open.has_place).count();
+            for (ahead, open) in self.queue().enumerate().skip(unmoved) {
+                open.tell(Ok(Event::Queued { ahead: ahead as u32 }));
+            }
         }
         self.publish_load();
         Some(withdrawn)
     }
 
     fn publish_load(&self) {
-        self.load.send_modify(|load| load.open = self.open.len());
+        self.load.send_modify(|load| load.open = self.queue().count());
     }
 
     fn send(&self, frame: ToHost) {

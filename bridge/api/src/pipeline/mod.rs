@@ -1,6 +1,7 @@
 //! The way of every API's request: size checks, the bridge's queue, the room, and back.
 
 mod answer;
+mod blocks;
 mod dispatcher;
 mod open;
 mod reply;
@@ -19,24 +20,23 @@ use pooled_protocol::request::Request;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 
-pub use self::answer::{Answer, Choice, ToolCall};
+pub use self::answer::Answer;
+pub use self::blocks::{Block, Choice, Cursor, Kind, State, Step, is_cut};
 use self::dispatcher::{Command, Dispatcher};
 use self::open::Open;
 use self::reply::Reply;
+pub use self::reply::json_reply;
 pub use self::sse::Sse;
 use crate::error::{ApiError, Cause};
 use crate::models::public_id;
 use crate::read::Field;
 use crate::{Config, RoomLink, Status};
 
-/// Half of an API: from its body to the neutral request.
-pub type Reader<W> = fn(&Field) -> Result<Job<W>, ApiError>;
-
-/// The other half: from the neutral events to its reply. `answer` holds all that has come so far,
-/// the present event included, and its events are known to be in a lawful order.
+/// From the neutral events to an API's reply. `answer` holds all that has come so far, the present
+/// event included, and its events are known to be in a lawful order.
 pub trait Writer: Send + 'static {
     /// The JSON reply to a request that is not streamed.
-    fn whole(&self, answer: &Answer) -> Vec<u8>;
+    fn whole(&mut self, answer: &Answer) -> Result<Vec<u8>, ApiError>;
 
     fn open(&mut self, answer: &Answer, out: &mut Sse);
 
@@ -47,10 +47,11 @@ pub trait Writer: Send + 'static {
     fn fail(&mut self, error: &ApiError, answer: &Answer, out: &mut Sse);
 }
 
+/// What an API's reader makes of a body.
 pub struct Job<W> {
-    pub request: Request,
-    pub stream: bool,
-    pub writer: W,
+    request: Request,
+    stream: bool,
+    writer: W,
 }
 
 pub struct Asker {
@@ -85,6 +86,12 @@ struct Ticket {
     commands: UnboundedSender<Command>,
 }
 
+impl<W> Job<W> {
+    pub fn new(body: &Field, request: Request, writer: W) -> Result<Self, ApiError> {
+        Ok(Self { request, stream: body.get("stream").flag()?.unwrap_or(false), writer })
+    }
+}
+
 impl Pipeline {
     pub fn spawn(config: &Config, link: RoomLink) -> Self {
         let (commands, inbox) = unbounded_channel();
@@ -112,13 +119,30 @@ impl Pipeline {
         let model = self.status.borrow().ready_model()?.clone();
         check_early_overflow(characters, model.context)?;
 
-        let (replies, events) = unbounded_channel();
-        let order = Command::Take(Open::new(id, ask, replies));
-        self.commands.send(order).map_err(|_| ApiError::shutting_down())?;
-        let ticket = Ticket { id, events, commands: self.commands.clone() };
-        let answer = Answer::new(public_id(&model), SystemTime::now(), choices);
-        let reply = Reply::new(ticket, answer, writer, asker);
+        let ticket = self.submit(id, ask)?;
+        let answer = Answer::new(asker.request_id, public_id(&model), SystemTime::now(), choices);
+        let reply = Reply::new(ticket, answer, writer, asker.client);
         if stream { reply.stream(self.keep_alive).await } else { reply.whole().await }
+    }
+
+    /// The prompt's tokens, even above the context. It takes no place in any queue.
+    pub async fn count(&self, request: Request) -> Result<u32, ApiError> {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        request.check()?;
+        let count = ToHost::Count { id, request: Box::new(request) };
+        check_frame(&count)?;
+        let Event::Counted(count) = self.submit(id, count)?.next().await? else {
+            return Err(ApiError::broken_protocol());
+        };
+        let message = "This room's model cannot count tokens: read a reply's `usage` instead.";
+        count.prompt.ok_or_else(|| ApiError::new(Cause::NotFound, message))
+    }
+
+    fn submit(&self, id: RequestId, frame: ToHost) -> Result<Ticket, ApiError> {
+        let (replies, events) = unbounded_channel();
+        let order = Command::Take(Open::new(id, frame, replies));
+        self.commands.send(order).map_err(|_| ApiError::shutting_down())?;
+        Ok(Ticket { id, events, commands: self.commands.clone() })
     }
 
     /// Returns once every open request has been failed, and withdrawn from the room.
@@ -144,8 +168,8 @@ impl Drop for Ticket {
     }
 }
 
-fn check_frame(ask: &ToHost) -> Result<(), ApiError> {
-    let bytes = encode(ask).len();
+fn check_frame(frame: &ToHost) -> Result<(), ApiError> {
+    let bytes = encode(frame).len();
     if bytes <= MAX_FRAME_BYTES {
         return Ok(());
     }

@@ -18,10 +18,13 @@ const QUEUED_FOR: Duration = Duration::from_secs(30 * 60);
 
 pub struct Open {
     pub id: RequestId,
+    /// False for a request that is only counted.
+    pub has_place: bool,
     /// Set while the room has the request, to count or to answer.
     pub owed: Option<Owed>,
-    /// Its `Ask`, until that is sent.
+    /// Its `Ask`, or its `Count` if it has no place, until that is sent.
     unsent: Option<ToHost>,
+    is_being_counted: bool,
     replies: UnboundedSender<Outcome>,
 }
 
@@ -32,21 +35,27 @@ pub struct Owed {
 }
 
 impl Open {
-    pub fn new(id: RequestId, ask: ToHost, replies: UnboundedSender<Outcome>) -> Self {
-        Self { id, owed: None, unsent: Some(ask), replies }
+    pub fn new(id: RequestId, frame: ToHost, replies: UnboundedSender<Outcome>) -> Self {
+        let has_place = matches!(frame, ToHost::Ask { .. });
+        Self { id, has_place, owed: None, unsent: Some(frame), is_being_counted: false, replies }
     }
 
-    /// The frame to send while it waits.
+    /// The frame to send when it cannot be asked at once.
     pub fn count(&mut self) -> Option<ToHost> {
-        let Some(ToHost::Ask { request, .. }) = &self.unsent else { return None };
-        let count = ToHost::Count { id: self.id, request: request.clone() };
+        let count = match &self.unsent {
+            Some(ToHost::Ask { request, .. }) => {
+                ToHost::Count { id: self.id, request: request.clone() }
+            }
+            _ => self.unsent.take()?,
+        };
+        self.is_being_counted = true;
         self.expect_within(SILENT_FOR);
         Some(count)
     }
 
     /// The frame to send at its turn, once any count is back.
     pub fn ask(&mut self) -> Option<ToHost> {
-        let ask = self.unsent.take_if(|_| self.owed.is_none())?;
+        let ask = self.unsent.take_if(|_| !self.is_being_counted)?;
         self.expect_within(SILENT_FOR);
         Some(ask)
     }
@@ -58,14 +67,18 @@ impl Open {
             Event::Accepted(_) | Event::Queued { .. } => self.expect_within(QUEUED_FOR),
             _ => self.expect_within(SILENT_FOR),
         }
-        match (&self.unsent, event) {
-            (_, Event::Failed(problem)) => Err(problem.into()),
-            (Some(ToHost::Ask { request, .. }), Event::Counted(count)) => {
-                check_fit(count, context, request.prompt_ceiling)?;
-                Ok(Event::Counted(count))
+        match event {
+            Event::Failed(problem) => Err(problem.into()),
+            Event::Counted(count) if self.is_being_counted => {
+                self.is_being_counted = false;
+                if let Some(ToHost::Ask { request, .. }) = &self.unsent {
+                    check_fit(count, context, request.prompt_ceiling)?;
+                }
+                Ok(event)
             }
-            (Some(_), _) | (None, Event::Counted(_)) => Err(ApiError::broken_protocol()),
-            (None, event) => Ok(event),
+            Event::Counted(_) => Err(ApiError::broken_protocol()),
+            _ if self.is_being_counted || self.unsent.is_some() => Err(ApiError::broken_protocol()),
+            _ => Ok(event),
         }
     }
 

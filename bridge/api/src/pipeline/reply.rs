@@ -10,7 +10,7 @@ use futures::stream;
 use pooled_protocol::event::Event;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Answer, Asker, Outcome, Sse, Ticket, Writer};
+use super::{Answer, Outcome, Sse, Ticket, Writer};
 use crate::error::ApiError;
 
 const STREAM_HEADERS: [(&str, &str); 3] = [
@@ -25,24 +25,27 @@ pub(super) struct Reply<W> {
     ticket: Ticket,
     answer: Answer,
     writer: W,
-    asker: Asker,
+    client: String,
     began: Instant,
     out: Sse,
     ended: bool,
 }
 
+pub fn json_reply(json: Vec<u8>) -> Response {
+    ([("content-type", "application/json")], json).into_response()
+}
+
 impl<W: Writer> Reply<W> {
-    pub fn new(ticket: Ticket, answer: Answer, writer: W, asker: Asker) -> Self {
+    pub fn new(ticket: Ticket, answer: Answer, writer: W, client: String) -> Self {
         let (began, out) = (Instant::now(), Sse::default());
-        Self { ticket, answer, writer, asker, began, out, ended: false }
+        Self { ticket, answer, writer, client, began, out, ended: false }
     }
 
     pub async fn whole(mut self) -> Result<Response, ApiError> {
         while self.answer.usage.is_none() {
             self.next().await?;
         }
-        Ok(([("content-type", "application/json")], self.writer.whole(&self.answer))
-            .into_response())
+        Ok(json_reply(self.writer.whole(&self.answer)?))
     }
 
     /// Holds the headers back for as long as a refusal may still come, and the client can bear.
@@ -87,7 +90,8 @@ impl<W: Writer> Reply<W> {
         match outcome {
             Ok(event) => self.writer.event(&event, &self.answer, &mut self.out),
             Err(error) => {
-                tracing::info!(request = self.asker.request_id, cause = ?error.cause, "stream failed");
+                tracing::info!(request = self.answer.request_id, cause = ?error.cause, "stream failed");
+                self.answer.cut();
                 self.writer.fail(&error, &self.answer, &mut self.out);
             }
         }
@@ -98,8 +102,8 @@ impl<W: Writer> Reply<W> {
         self.answer.add(&event)?;
         if let Event::Done(usage) = &event {
             tracing::info!(
-                request = self.asker.request_id,
-                client = self.asker.client,
+                request = self.answer.request_id,
+                client = self.client,
                 prompt = usage.prompt,
                 cached = usage.cached,
                 generated = usage.generated,

@@ -13,6 +13,18 @@ impl Sse {
         self.0.extend_from_slice(b"\n\n");
     }
 
+    /// An event whose `event:` line and `type` are both `kind`. `fields` is an object.
+    pub fn event(&mut self, kind: &str, fields: &impl Serialize) {
+        #[derive(Serialize)]
+        struct Typed<'a, T> {
+            r#type: &'a str,
+            #[serde(flatten)]
+            fields: T,
+        }
+        self.0.extend_from_slice(format!("event: {kind}\n").as_bytes());
+        self.json(&Typed { r#type: kind, fields });
+    }
+
     pub fn data(&mut self, line: &str) {
         self.0.extend_from_slice(format!("data: {line}\n\n").as_bytes());
     }

@@ -8,30 +8,38 @@ use crate::error::ApiError;
 use crate::text::warn_once;
 
 pub fn content(field: &Field) -> Result<String, ApiError> {
-    join_parts(field, |part| match part.value {
-        Value::Object(_) => Err(part.get("type").expected("\"text\", an image or a file")),
-        _ => Err(part.expected("a string or a content part")),
+    join_parts(field, part)
+}
+
+pub fn tool_output(field: &Field) -> Result<String, ApiError> {
+    join_parts(field, output_part)
+}
+
+/// A part that reads as no text leaves no trace.
+pub fn join_parts(
+    field: &Field,
+    mut read: impl FnMut(&Field) -> Result<String, ApiError>,
+) -> Result<String, ApiError> {
+    let mut joined = String::new();
+    for part in field.one_or_many() {
+        append(&mut joined, "\n", read(&part)?);
+    }
+    Ok(joined)
+}
+
+pub fn part(part: &Field) -> Result<String, ApiError> {
+    known_part(part)?.ok_or_else(|| match part.value {
+        Value::Object(_) => part.get("type").expected("\"text\", an image or a file"),
+        _ => part.expected("a string or a content part"),
     })
 }
 
 /// Refuses no kind of part: a client replays its history, so one refusal would end the conversation.
-pub fn tool_output(field: &Field) -> Result<String, ApiError> {
-    join_parts(field, |part| match part.get("type").value {
-        Value::String(_) => Ok(note("content")),
-        _ => Ok(part.value.to_string()),
-    })
-}
-
-fn join_parts(
-    field: &Field,
-    unknown: impl Fn(&Field) -> Result<String, ApiError>,
-) -> Result<String, ApiError> {
-    let mut joined = String::new();
-    for part in field.one_or_many() {
-        let text = known_part(&part)?.map_or_else(|| unknown(&part), Ok)?;
-        append(&mut joined, "\n", text);
-    }
-    Ok(joined)
+pub fn output_part(part: &Field) -> Result<String, ApiError> {
+    Ok(known_part(part)?.unwrap_or_else(|| match part.value["type"] {
+        Value::String(_) => note("content"),
+        _ => part.value.to_string(),
+    }))
 }
 
 /// The vendors' names for parts do not clash, so every API takes them all.

@@ -29,6 +29,10 @@ impl<'a> Field<'a> {
         Self { value: &self.value[key], parent: Some((self, Step::Key(key))) }
     }
 
+    pub fn require(&self, what: &str) -> Result<&Self, ApiError> {
+        if self.is_set() { Ok(self) } else { Err(self.expected(what)) }
+    }
+
     /// This field if it is set, else the other.
     pub fn or(self, other: Self) -> Self {
         if self.is_set() || !other.is_set() { self } else { other }

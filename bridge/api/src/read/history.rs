@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use pooled_protocol::request::{Call, Message, Request};
 use serde_json::Value;
 
-use super::parse_json;
+use super::{Field, parse_json};
+use crate::error::ApiError;
 
 const BETWEEN_MESSAGES: &str = "\n\n";
 
@@ -55,8 +56,19 @@ impl History {
         matches!(self.messages.last(), Some(Message::Assistant { .. }))
     }
 
+    /// For an API that continues no message. `field` holds the conversation.
+    pub fn refuse_prefill(&self, field: &Field) -> Result<(), ApiError> {
+        if self.ends_with_assistant() {
+            return Err(field.error("ends with the assistant: add a user message or a tool result"));
+        }
+        Ok(())
+    }
+
     /// A request with this conversation and every default.
-    pub fn into_request(mut self) -> Request {
+    pub fn into_request(mut self, field: &Field) -> Result<Request, ApiError> {
+        if self.messages.is_empty() {
+            return Err(field.require("the conversation")?.error("holds no user message: add one"));
+        }
         let is_result = |message: &Message| matches!(message, Message::ToolResult { .. });
         for run in self.messages.chunk_by_mut(|_, next| is_result(next)) {
             if let [Message::Assistant { calls, .. }, results @ ..] = run {
@@ -64,7 +76,7 @@ impl History {
             }
         }
         let system = Some(self.system).filter(|system| !system.is_empty());
-        Request { system, ..Request::new(self.messages) }
+        Ok(Request { system, ..Request::new(self.messages) })
     }
 }
 

@@ -7,9 +7,9 @@ mod json;
 mod settings;
 mod tools;
 
-pub use self::content::{content, tool_output};
+pub use self::content::{content, join_parts, output_part, part, tool_output};
 pub use self::field::Field;
 pub use self::history::{History, past_call};
 pub use self::json::parse_json;
 pub use self::settings::{effort, format, max_tokens, sampling, stops};
-pub use self::tools::{Choosing, Toolbox, drop_tool};
+pub use self::tools::{Choosing, Toolbox, check_name, drop_item, drop_tool, function, tool};

@@ -33,8 +33,8 @@ fn logit_bias(field: &Field) -> Result<Vec<(u32, f32)>, ApiError> {
 }
 
 /// A limit above ours is capped, not refused: clients ask for what their usual model allows.
-pub fn max_tokens(field: &Field) -> Result<u32, ApiError> {
-    let asked = field.integer(1, i128::MAX)?;
+pub fn max_tokens(field: &Field, least: u8) -> Result<u32, ApiError> {
+    let asked = field.integer(least.into(), i128::MAX)?;
     Ok(asked.map_or(DEFAULT_ANSWER_TOKENS, |tokens| tokens.min(MAX_ANSWER_TOKENS.into()) as u32))
 }
 

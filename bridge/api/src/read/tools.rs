@@ -1,8 +1,8 @@
 //! Declared tools, and the choice among them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use pooled_protocol::request::{Request, Tool, ToolChoice};
+use pooled_protocol::request::{Request, Tool, ToolChoice, ToolInput};
 use serde_json::json;
 
 use super::Field;
@@ -14,8 +14,8 @@ const MAX_NAME_CHARS: usize = 128;
 
 #[derive(Default)]
 pub struct Toolbox {
-    tools: Vec<Tool>,
-    names: HashSet<String>,
+    pub tools: Vec<Tool>,
+    places: HashMap<String, usize>,
 }
 
 /// `tool_choice` in any API's spelling.
@@ -24,65 +24,94 @@ pub enum Choosing {
     /// The tools leave the prompt.
     None,
     Required,
-    Named(String),
     Subset {
         names: Vec<String>,
         required: bool,
     },
 }
 
+/// A tool of a name and a description.
+pub fn tool(definition: &Field, input: ToolInput) -> Result<Tool, ApiError> {
+    let name = definition.get("name").required_text()?.into();
+    let description = definition.get("description").text()?.unwrap_or_default().into();
+    Ok(Tool { name, description, input, deferred: false })
+}
+
+/// `parameters` is the key under which its API keeps the schema.
+pub fn function(definition: &Field, parameters: &str) -> Result<Tool, ApiError> {
+    definition.require_object()?;
+    let no_parameters = json!({"type": "object", "properties": {}});
+    let parameters = definition.get(parameters).or(Field::root(&no_parameters));
+    tool(definition, ToolInput::Json(schema(&parameters, &definition.get("strict"))?))
+}
+
 impl Toolbox {
-    /// `parameters` is the definition's schema, under whatever key its API has for it.
-    pub fn declare(&mut self, definition: &Field, parameters: &Field) -> Result<(), ApiError> {
-        definition.require_object()?;
-        let name = self.new_name(&definition.get("name"))?;
-        let description = definition.get("description").text()?.unwrap_or_default().into();
-        let no_parameters = json!({"type": "object", "properties": {}});
-        let parameters = parameters.or(Field::root(&no_parameters));
-        let parameters = schema(&parameters, &definition.get("strict"))?;
-        self.tools.push(Tool { name, description, parameters });
+    /// `definition` is what the tool was read from.
+    pub fn declare(&mut self, tool: Tool, definition: &Field) -> Result<(), ApiError> {
+        if self.places.contains_key(&tool.name) {
+            let complaint = format!("repeats \"{}\": give each tool its own name", tool.name);
+            return Err(definition.get("name").error(complaint));
+        }
+        self.redeclare(tool, definition)
+    }
+
+    /// Replaces a tool of the same name.
+    pub fn redeclare(&mut self, tool: Tool, definition: &Field) -> Result<(), ApiError> {
+        check_name(&tool.name, &definition.get("name"))?;
+        match *self.places.entry(tool.name.clone()).or_insert(self.tools.len()) {
+            at if at < self.tools.len() => self.tools[at] = tool,
+            _ => self.tools.push(tool),
+        }
         Ok(())
     }
 
-    fn new_name(&mut self, field: &Field) -> Result<String, ApiError> {
-        let name = field.required_text()?;
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "_.:-".contains(c);
-        if !(1..=MAX_NAME_CHARS).contains(&name.len()) || !name.chars().all(allowed) {
-            return Err(field.expected(&format!("1 to {MAX_NAME_CHARS} letters, digits or _.:-")));
-        }
-        if !self.names.insert(name.into()) {
-            return Err(field.error(format!("repeats \"{name}\": give each tool its own name")));
-        }
-        Ok(name.into())
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(*self.places.get(name)?)
     }
+}
 
+/// `name` is the field's, with any namespace in front.
+pub fn check_name(name: &str, field: &Field) -> Result<(), ApiError> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_.:-".contains(c);
+    if (1..=MAX_NAME_CHARS).contains(&name.len()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    let whole = if field.value == name { "" } else { " with its namespace" };
+    Err(field.expected(&format!("1 to {MAX_NAME_CHARS} letters, digits or _.:-{whole}")))
+}
+
+impl Choosing {
     /// Puts the tools and the choice into `request`. `field` is where the choice was made.
     pub fn offer(
         self,
-        choosing: Choosing,
+        tools: Vec<Tool>,
         field: &Field,
         request: &mut Request,
     ) -> Result<(), ApiError> {
-        let (mut names, required) = match choosing {
-            Choosing::Free => {
-                request.tools = self.tools;
+        let declared = tools.iter().map(|tool| tool.name.clone());
+        let (names, required): (Vec<_>, _) = match self {
+            Self::Free => {
+                request.tools = tools;
                 return Ok(());
             }
-            Choosing::None => (Vec::new(), false),
-            Choosing::Required => (self.tools.iter().map(|tool| tool.name.clone()).collect(), true),
-            Choosing::Named(name) => (vec![name], true),
-            Choosing::Subset { names, required } => (names, required),
+            Self::None => (Vec::new(), false),
+            Self::Required => (declared.collect(), true),
+            Self::Subset { names, required } => {
+                let chosen: HashSet<_> = names.into_iter().collect();
+                (declared.filter(|name| chosen.contains(name)).collect(), required)
+            }
         };
-        names.retain(|name| self.names.contains(name));
         request.tool_choice = match (names.is_empty(), required) {
             (true, true) => {
-                return Err(field.error("requires a function that `tools` lacks: declare it"));
+                let complaint = "requires a tool that `tools` lacks or the room cannot run: \
+                                 declare a function for it";
+                return Err(field.error(complaint));
             }
             (true, false) => return Ok(()),
             (false, true) => ToolChoice::Required(names),
             (false, false) => ToolChoice::Among(names),
         };
-        request.tools = self.tools;
+        request.tools = tools;
         Ok(())
     }
 }
@@ -91,4 +120,10 @@ impl Toolbox {
 pub fn drop_tool(kind: &str) {
     let kind = printable(kind, 40);
     warn_once(&format!("The room cannot run `{kind}` tools, so they are left out of requests."));
+}
+
+/// For what such a tool left in a history.
+pub fn drop_item(kind: &str) {
+    let kind = printable(kind, 40);
+    warn_once(&format!("`{kind}` belongs to a vendor's tool, so it is left out of histories."));
 }

@@ -52,7 +52,7 @@ async fn every_setting_reaches_the_room() {
         stops: vec!["\n".into()],
         choices: 4,
         logprobs: Some(20),
-        parallel_calls: false,
+        max_calls: 1,
         reasoning: Some(Reasoning { effort: Some(Effort::High), budget: None }),
         format: Format::JsonObject,
         ..Request::new(vec![user("Hi")])
@@ -118,10 +118,10 @@ async fn schemas_keep_their_order_and_vendor_tools_are_dropped() {
         "response_format": {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}},
     });
     let request = site.read(fields).await.unwrap();
-    let parameters = Schema { json: json.into(), strict: true };
+    let input = ToolInput::Json(Schema { json: json.into(), strict: true });
     assert_eq!(
         request.tools,
-        [Tool { name: "a.b:c-d_9".into(), description: "Does.".into(), parameters }]
+        [Tool { name: "a.b:c-d_9".into(), description: "Does.".into(), input, deferred: false }]
     );
     assert_eq!(request.format, Format::JsonSchema(Schema { json: json.into(), strict: false }));
 }

@@ -63,7 +63,7 @@ async fn paths_are_read_as_people_type_them() {
 #[tokio::test]
 async fn what_is_not_served_says_so() {
     let site = Site::new(Config::default()).await;
-    for path in ["completions", "embeddings", "responses", "responses/compact", "nowhere"] {
+    for path in ["completions", "embeddings", "responses/compact", "nowhere"] {
         let reply = site.fetch(&format!("POST /v1/{path}"), &[]).await;
         assert_eq!(reply.summary(), "404 not_found");
         assert!(reply.error("message").contains("not served"));
@@ -73,7 +73,7 @@ async fn what_is_not_served_says_so() {
         assert_eq!(reply.summary(), "405 method_not_allowed");
         assert_eq!(reply.header("allow"), Some(allow));
     }
-    let reply = site.fetch("POST /v1/messages", &[]).await;
+    let reply = site.fetch("POST /v1/messages/batches", &[]).await;
     let id = reply.header("request-id").unwrap();
     let error = json!({"type": "not_found_error", "message": reply.error("message")});
     assert_eq!(reply.json(), json!({"type": "error", "error": error, "request_id": id}));

@@ -1,7 +1,10 @@
 //! What the bridge says of itself, in the terminal and at `GET /`.
 
+mod agents;
+
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use self::agents::Agents;
 use crate::config::is_loopback;
 use crate::models::public_id;
 use crate::{Config, Status};
@@ -10,18 +13,24 @@ use crate::{Config, Status};
 pub fn banner(status: &Status, config: &Config, address: SocketAddr) -> String {
     let reach = if is_loopback(address) { "this machine only" } else { "open to other machines" };
     let key = match config.token {
-        Some(_) => "the token, as `Authorization: Bearer` or `x-api-key`",
+        Some(_) => {
+            "the token, as `Authorization: Bearer` or `x-api-key`; export it as POOLED_TOKEN"
+        }
         None => "none needed; any will do",
     };
+    let origin = format!("http://{}", from_this_machine(address));
     let rows = [
         ("Room", config.room.clone()),
         ("Model", model(status)),
-        ("OpenAI API", format!("http://{}/v1", from_this_machine(address))),
+        ("OpenAI API", format!("{origin}/v1")),
+        ("Anthropic API", origin.clone()),
         ("Bound to", format!("{address}, {reach}")),
         ("API key", key.into()),
     ];
-    let rows = rows.map(|(label, value)| format!("{label:<12}{value}\n")).concat();
-    rows + "The room's host can see every prompt and answer.\n"
+    let rows = rows.map(|(label, value)| format!("{label:<15}{value}\n")).concat();
+    let needs_token = config.token.is_some();
+    let agents = status.context().map(|context| Agents { origin, context, needs_token }.settings());
+    rows + "The room's host can see every prompt and answer.\n" + &agents.unwrap_or_default()
 }
 
 fn model(status: &Status) -> String {
