@@ -32,7 +32,7 @@ pub trait Listener {
 
 impl<S: Stage> Generator<S> {
     pub fn new(ring: Ring<S>, vocabulary: Vocabulary, context: u32) -> Self {
-        Self { ring, prefixes: Prefixes::default(), vocabulary, context }
+        Self { prefixes: Prefixes::new(ring.slots()), ring, vocabulary, context }
     }
 
     /// Emits `Prefill` progress, each choice's pieces and `Finished`, and last `Done` or `Failed`.

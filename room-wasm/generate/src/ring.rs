@@ -18,6 +18,11 @@ impl<S: Stage> Ring<S> {
         self.stages.iter().map(Stage::max_rows).min().unwrap_or(1).max(1)
     }
 
+    /// The slots that every stage has.
+    pub fn slots(&self) -> u32 {
+        self.stages.iter().map(Stage::slots).min().unwrap_or(0)
+    }
+
     /// Hands a pass on until a stage concludes it, so the outcome is never `Forward`.
     pub async fn run(&mut self, mut pass: Pass) -> Result<Outcome, Problem> {
         let count = self.stages.len();

@@ -8,6 +8,8 @@ use pooled_generate::{Ring, fixtures};
 use pooled_protocol::pass::*;
 use pooled_protocol::problem::{Code, Problem};
 
+use crate::cache::slots::Slots;
+
 /// The stage after the first takes this many rows, and a ring of one as well.
 pub const MAX_ROWS: u32 = 8;
 
@@ -24,6 +26,8 @@ pub struct Stagehand {
     pub failing_pass: Option<usize>,
     /// The last stage never returns from the pass of this index.
     pub hanging_pass: Option<usize>,
+    /// Those of a ring that is made from now on.
+    pub slots: u32,
 }
 
 /// Runs one layer. Its activations are the tokens' ids.
@@ -31,17 +35,26 @@ pub struct Scripted {
     layer: u32,
     layers: u32,
     cache: Vec<u32>,
+    slots: Slots,
     hand: Rc<RefCell<Stagehand>>,
 }
 
 pub fn ring(layers: u32, hand: &Rc<RefCell<Stagehand>>) -> Ring<Scripted> {
-    let stage = |layer| Scripted { layer, layers, cache: Vec::new(), hand: hand.clone() };
+    let stage = |layer| {
+        // The ring has to go by the stage with the fewest.
+        let slots = Slots::new(hand.borrow().slots + layers - 1 - layer);
+        Scripted { layer, layers, cache: Vec::new(), slots, hand: hand.clone() }
+    };
     Ring::new((0..layers).map(stage).collect())
 }
 
 impl Stage for Scripted {
     fn max_rows(&self) -> u32 {
         if self.layer == 1 || self.layers == 1 { MAX_ROWS } else { 2 * MAX_ROWS }
+    }
+
+    fn slots(&self) -> u32 {
+        self.slots.count()
     }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
@@ -75,10 +88,7 @@ impl Stage for Scripted {
 
 impl Scripted {
     fn cache(&mut self, pass: &Pass, tokens: &[u32]) {
-        for &CacheOp::RollBack(to) in &pass.ops {
-            assert!(to as usize <= self.cache.len(), "a roll-back past the cache's end");
-            self.cache.truncate(to as usize);
-        }
+        self.slots.apply(&pass.ops, &mut self.cache);
         assert_eq!(pass.pos as usize, self.cache.len(), "the cache does not reach the pass");
         assert!((1..=self.max_rows() as usize).contains(&tokens.len()));
         self.cache.extend(tokens);
@@ -88,10 +98,12 @@ impl Scripted {
         let this = Some(self.hand.borrow().passes.len() - 1);
         if self.hand.borrow().hanging_pass == this {
             self.cache.clear();
+            self.slots.clear();
             std::future::pending::<()>().await;
         }
         if self.hand.borrow().failing_pass == this {
             self.cache.clear();
+            self.slots.clear();
             return Err(Problem::new(Code::GpuLost, "lost"));
         }
         Ok(())

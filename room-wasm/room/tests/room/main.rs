@@ -1,3 +1,4 @@
+mod cache;
 mod chat;
 mod context;
 mod door;

@@ -1,4 +1,9 @@
-//! Reuse of the previous sequence.
+//! Reuse of the running sequence, and in the modules below, of saved ones.
+
+mod interleaving;
+mod rig;
+mod simulation;
+pub mod slots;
 
 use pooled_generate::fixtures;
 use pooled_protocol::event::{Ending, Event};

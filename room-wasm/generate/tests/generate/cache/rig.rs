@@ -1,0 +1,96 @@
+//! A generator whose stages have slots, and prompts that are exactly their text.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures::FutureExt;
+use pooled_generate::{Generator, Listener, Prompter};
+use pooled_protocol::event::Event;
+use pooled_protocol::invite::PublicKey;
+use pooled_protocol::pass::{CacheOp, PAGE};
+use pooled_protocol::request::Request;
+
+use crate::harness::{ALICE, CONTEXT, ask, prompter, tokens, with_template};
+use crate::stages::{self, Scripted, Stagehand};
+
+pub struct Rig {
+    prompter: Prompter,
+    generator: Generator<Scripted>,
+    pub hand: Rc<RefCell<Stagehand>>,
+    pub asker: PublicKey,
+    /// Cancels the next job after this many passes.
+    pub passes_allowed: Option<usize>,
+}
+
+struct Asker {
+    passes_allowed: Option<usize>,
+    events: Vec<Event>,
+}
+
+impl Rig {
+    pub fn new(stages: u32, slots: u32) -> Self {
+        let prompter =
+            prompter(&with_template("{% for m in messages %}{{ m.content }}{% endfor %}"));
+        let hand = Rc::new(RefCell::new(Stagehand { slots, ..Stagehand::default() }));
+        let generator = Generator::new(stages::ring(stages, &hand), prompter.vocabulary(), CONTEXT);
+        Self { prompter, generator, hand, asker: ALICE, passes_allowed: None }
+    }
+
+    /// Returns the cached tokens.
+    pub fn ask(&mut self, prompt: &str) -> usize {
+        self.run(&ask(prompt), "")
+    }
+
+    /// The model says `script`. Returns the cached tokens, having checked that every pick came
+    /// after exactly the prompt, and that a finished job reports them.
+    pub fn run(&mut self, request: &Request, script: &str) -> usize {
+        let job = self.prompter.prepare(request, self.asker).unwrap();
+        let prompt = job.tokens().to_vec();
+        let mut hand = self.hand.borrow_mut();
+        (hand.script, hand.passes, hand.picks) = (tokens(script).into(), Vec::new(), Vec::new());
+        drop(hand);
+        let mut asker = Asker { passes_allowed: self.passes_allowed.take(), events: Vec::new() };
+        self.generator.generate(job, &mut asker).now_or_never();
+
+        let Event::Prefill { done: cached, .. } = asker.events[0] else { panic!("no progress") };
+        if let Some(Event::Done(usage)) = asker.events.last() {
+            assert_eq!(usage.cached, Some(cached));
+        }
+        let hand = self.hand.borrow();
+        assert!(hand.passes.first().is_none_or(|pass| pass.pos == cached));
+        assert!(hand.picks.first().is_none_or(|(_, seen)| *seen == prompt));
+        assert!(hand.picks.iter().all(|(_, seen)| seen.starts_with(&prompt)));
+        cached as usize
+    }
+
+    /// The pages that the last job saved, and those that it restored.
+    pub fn copies(&self) -> (Vec<u32>, Vec<u32>) {
+        let (mut saved, mut restored) = (Vec::new(), Vec::new());
+        for op in self.hand.borrow().passes.iter().flat_map(|pass| &pass.ops) {
+            match *op {
+                CacheOp::Save { page, .. } => saved.push(page),
+                CacheOp::Restore { page, .. } => restored.push(page),
+                CacheOp::RollBack(_) => {}
+            }
+        }
+        (saved, restored)
+    }
+}
+
+impl Listener for Asker {
+    fn emit(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    async fn is_cancelled(&mut self) -> bool {
+        let cancelled = self.passes_allowed == Some(0);
+        self.passes_allowed = self.passes_allowed.map(|left| left.saturating_sub(1));
+        cancelled
+    }
+}
+
+/// A full page of each letter, then `rest`.
+pub fn pages(letters: &str, rest: &str) -> String {
+    letters.chars().map(|letter| letter.to_string().repeat(PAGE as usize)).collect::<String>()
+        + rest
+}

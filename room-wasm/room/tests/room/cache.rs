@@ -1,0 +1,76 @@
+//! The prefix cache on the real engine, with a tiny model.
+
+use futures::executor::block_on;
+use pooled_engine::LoadedStage;
+use pooled_generate::{Generator, Listener, Prompter, Ring};
+use pooled_protocol::event::Event;
+use pooled_protocol::invite::PublicKey;
+use pooled_protocol::model::SamplingDefaults;
+use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions};
+use pooled_protocol::request::{Message, Request, Sampling};
+use pooled_room::loading::{Loaded, load};
+
+use crate::loading::Tiny;
+
+struct Host(Prompter, Generator<LoadedStage>);
+
+#[derive(Default)]
+struct Heard {
+    pieces: Vec<Event>,
+    cached: Option<u32>,
+}
+
+impl Host {
+    fn new(slots: u32) -> Self {
+        let defaults = ModelOptions::new(ModelName::default());
+        let options = ModelOptions { executor: ExecutorChoice::Cpu, ..defaults };
+        let Loaded { mut stage, context, text, .. } =
+            block_on(load(&Tiny, &options, &|_| {})).unwrap();
+        block_on(stage.allocate_slots(slots)).unwrap();
+        let prompter = Prompter::new(&text, SamplingDefaults::default(), context).unwrap();
+        let generator = Generator::new(Ring::new(vec![stage]), prompter.vocabulary(), context);
+        Self(prompter, generator)
+    }
+
+    /// Returns also the prompt's tokens.
+    fn ask(&mut self, text: &str) -> (Heard, u32) {
+        let sampling = Sampling { seed: Some(1), temperature: Some(1.0), ..Sampling::default() };
+        let request = Request::new(vec![Message::User(text.into())]);
+        let request = Request { max_tokens: 24, sampling, ..request };
+        let job = self.0.prepare(&request, PublicKey([1; 32])).unwrap();
+        let (mut heard, tokens) = (Heard::default(), job.tokens().len() as u32);
+        block_on(self.1.generate(job, &mut heard));
+        (heard, tokens)
+    }
+}
+
+impl Listener for Heard {
+    fn emit(&mut self, event: Event) {
+        match event {
+            Event::Piece { .. } => self.pieces.push(event),
+            Event::Done(usage) => self.cached = usage.cached,
+            _ => {}
+        }
+    }
+
+    async fn is_cancelled(&mut self) -> bool {
+        false
+    }
+}
+
+#[test]
+fn five_conversations_take_turns_and_answer_as_if_read_afresh() {
+    // Three pages each, and so few slots that pages have to trade them.
+    let (mut cached, mut afresh) = (Host::new(20), Host::new(0));
+    let mut texts = ['0', '1', '2', '3', '4'].map(|digit| format!("{digit}#").repeat(280));
+    for turn in 0..3 {
+        for text in &mut texts {
+            *text += "!?";
+            let (heard, tokens) = cached.ask(text);
+            assert!(!heard.pieces.is_empty());
+            assert_eq!(heard.pieces, afresh.ask(text).0.pieces);
+            let read = tokens - heard.cached.unwrap();
+            assert!(if turn == 0 { read > 512 } else { read < 64 }, "{read} in turn {turn}");
+        }
+    }
+}
