@@ -21,7 +21,7 @@ fn limits_that_no_adapter_has_mean_no_gpu() {
     let limits = wgpu::Limits { max_bind_groups: 1000, ..wgpu::Limits::defaults() };
     let problem = block_on(pooled_engine::gpu::Gpu::open_within(limits)).unwrap_err();
     assert_eq!(problem.code, Code::NoGpu);
-    assert!(problem.message.contains("--executor cpu"), "{problem}");
+    assert!(problem.message.contains("Install a Vulkan"), "{problem}");
 }
 
 #[test]
