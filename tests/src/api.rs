@@ -33,9 +33,13 @@ impl Api {
         response.unwrap().json().await.unwrap()
     }
 
-    /// Returns as soon as the headers are in.
     pub async fn post(&self, request: &Value) -> Response {
-        let url = format!("{}/v1/chat/completions", self.origin);
+        self.post_to("chat/completions", request).await
+    }
+
+    /// Returns as soon as the headers are in.
+    pub async fn post_to(&self, route: &str, request: &Value) -> Response {
+        let url = format!("{}/v1/{route}", self.origin);
         patiently("a reply", self.client.post(url).json(request).send()).await.unwrap()
     }
 

@@ -11,7 +11,14 @@ pub fn tiny() -> Vec<u8> {
     fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, 1)
 }
 
-/// The same, but for one matrix that claims to be IQ4_NL.
+/// The same as safetensors, with a template that knows reasoning.
+pub fn tiny_reasoner() -> Vec<(String, Vec<u8>)> {
+    let switch = "{% if not enable_thinking %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}";
+    let template = ("chat_template.jinja".into(), [fixtures::CHAT_TEMPLATE, switch].concat().into());
+    fixtures::safetensors(Arch::Qwen3, 1).into_iter().chain([template]).collect()
+}
+
+/// The first, but for one matrix that claims to be IQ4_NL.
 pub fn unsupported() -> Vec<u8> {
     let mut gguf = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
     gguf.tensors[0].ggml_id = 20;

@@ -2,9 +2,8 @@
 
 use pooled_protocol::limits::MIN_ANSWER_TOKENS;
 use pooled_tests::models::{letters, tiny};
-use pooled_tests::{Api, Home, Pooled, assert_mentions, eventually, patiently, question};
+use pooled_tests::{Api, Home, Pooled, assert_mentions, eventually, question};
 use serde_json::json;
-use tokio::process::Command;
 
 async fn tiny_room(home: &Home, ctx: &str) -> (Pooled, Api) {
     let model = home.write("tiny.gguf", tiny());
@@ -14,18 +13,12 @@ async fn tiny_room(home: &Home, ctx: &str) -> (Pooled, Api) {
 }
 
 #[tokio::test]
-async fn smollm2_answers_plain_http_and_the_official_sdk() {
+async fn smollm2_answers() {
     let home = Home::with_smollm2();
     let pooled = home.up("native", &["--model", "smollm2-135m"]).await;
     let api = pooled.api().when_reachable().await;
     let france = question("What is the capital of France?", 7);
     assert_eq!(api.text(&france).await, "The capital of France is Paris.");
-
-    let sdk = std::env::var("POOLED_TEST_NODE").expect("`./dev test` installs the SDK");
-    let mut node = Command::new("node");
-    node.current_dir(sdk).args(["--input-type=module", "--eval", include_str!("openai.mjs")]);
-    let output = patiently("the SDK", node.arg(&api.origin).output()).await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod bench;
 mod downloads;
 mod mistakes;
 mod page_port;
+mod sdks;
 mod shaders;
 mod tabs;
 mod terminal;
