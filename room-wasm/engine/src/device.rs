@@ -104,6 +104,13 @@ impl Executor for AnyExecutor {
         }
     }
 
+    async fn allocate_checkpoints(&mut self, count: usize) -> Result<(), Problem> {
+        match self {
+            Self::Cpu(cpu) => cpu.allocate_checkpoints(count).await,
+            Self::Gpu(gpu) => gpu.allocate_checkpoints(count).await,
+        }
+    }
+
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         match self {
             Self::Cpu(cpu) => cpu.step(step).await,

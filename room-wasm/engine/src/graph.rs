@@ -9,6 +9,10 @@ use pooled_protocol::problem::{Code, Problem};
 pub use crate::weight_type::WeightType;
 
 pub const MAX_HEAD_SIZE: usize = 256;
+pub const MAX_STATE_SIZE: usize = 128;
+pub const MAX_TAPS: usize = 4;
+pub const MAX_EXPERTS: usize = 512;
+pub const MAX_USED_EXPERTS: usize = 16;
 
 /// A range of layers, and optionally the model's two ends.
 #[derive(Debug, Clone, Default)]
@@ -79,12 +83,14 @@ pub enum Op {
         out: Tensor,
     },
     Attend(Attention),
+    DeltaNet(DeltaNet),
+    Experts(Experts),
 }
 
 /// Causal attention. Each has an f16 KV cache of its own, which it extends by the step's rows.
 #[derive(Debug, Clone)]
 pub struct Attention {
-    /// `[rows, (heads + 2 · kv_heads) · head_size]`: queries, keys, values. It may be overwritten.
+    /// `[rows, qkv_width()]`: queries, keys, values. It may be overwritten.
     pub qkv: Tensor,
     /// Query head `h` reads KV head `h / (heads / kv_heads)`.
     pub heads: usize,
@@ -94,8 +100,73 @@ pub struct Attention {
     /// Over each query head and each key head, before the rotation.
     pub qk_norm: Option<[Norm; 2]>,
     pub rope: Rope,
+    /// Each query head is followed by its gate, and its result is multiplied by `σ(gate)`.
+    pub gated: bool,
     /// `[rows, heads · head_size]`
     pub out: Tensor,
+}
+
+/// The gated delta rule (Yang et al., 2024, "Gated Delta Networks"). Each has a recurrent state of
+/// its own, in f32: the last `taps − 1` rows of `p`, and a square matrix `S` for each value head.
+/// A step at position 0 starts it from zero.
+///
+/// ```text
+/// q, k, v = silu(Σᵢ conv[:, i] ⊙ p[t − taps + 1 + i]), in heads
+/// q, k   /= sqrt(Σ x² + norm.epsilon), in each head
+/// for value head h, with the q and k of head h mod key_heads:
+///     S   = exp(a[h] · softplus(alpha[h] + dt_bias[h])) · S
+///     S  += k · (σ(beta[h]) · (v − Sᵀk))ᵀ
+///     out = N(Sᵀq / sqrt(head_size)) ⊙ silu(z)
+/// ```
+#[derive(Debug, Clone)]
+pub struct DeltaNet {
+    /// `[rows, projected_width()]`: `p`, `z`, `beta`, `alpha`. It may be overwritten.
+    pub projected: Tensor,
+    pub key_heads: usize,
+    /// A multiple of `key_heads`.
+    pub value_heads: usize,
+    /// A multiple of 32, at most [`MAX_STATE_SIZE`].
+    pub head_size: usize,
+    /// From 2 to [`MAX_TAPS`].
+    pub taps: usize,
+    /// `[channels(), taps]`
+    pub conv: Vector,
+    /// `[value_heads]`, negative.
+    pub a: Vector,
+    /// `[value_heads]`
+    pub dt_bias: Vector,
+    /// Over each value head.
+    pub norm: Norm,
+    /// `[rows, value_heads · head_size]`
+    pub out: Tensor,
+}
+
+/// A sparse mixture of SwiGLU networks, and one more that every row takes. With `u = N(x)`:
+///
+/// ```text
+/// chosen = the `used` largest of router · u; a tie goes to the lower index
+/// x += Σ softmax over the chosen(router · u)[e] · Ffnₑ(u) + σ(shared_router · u) · Ffn_shared(u)
+/// ```
+#[derive(Debug, Clone)]
+pub struct Experts {
+    pub x: Tensor,
+    pub norm: Norm,
+    /// `[count, width]`
+    pub router: Matrix,
+    /// At most [`MAX_EXPERTS`].
+    pub count: usize,
+    /// At most [`MAX_USED_EXPERTS`].
+    pub used: usize,
+    /// `[count · hidden, width]`, one expert after another. `hidden` is a multiple of 32.
+    pub gate: Matrix,
+    /// Like `gate`, though its type may differ.
+    pub up: Matrix,
+    /// `[count · width, hidden]`
+    pub down: Matrix,
+    /// `[width]`
+    pub shared_router: Vector,
+    /// Gate, up and down. Its hidden width may differ from the experts'.
+    pub shared: [Matrix; 3],
 }
 
 /// Rotates pair `j < size / 2` of a head by `position · base^(−2j / size)`.
@@ -138,6 +209,8 @@ pub struct Step<'a> {
     pub pos: usize,
     /// Made in order, before the rows are run.
     pub copies: &'a [PageCopy],
+    /// Made in order, before the rows are run.
+    pub state_copies: &'a [StateCopy],
     pub input: Input<'a>,
     pub want: Wanted<'a>,
 }
@@ -147,6 +220,13 @@ pub struct Step<'a> {
 pub struct PageCopy {
     pub page: usize,
     pub slot: usize,
+    pub direction: Direction,
+}
+
+/// Between a checkpoint and the state of all the graph's [`DeltaNet`]s.
+#[derive(Debug, Clone, Copy)]
+pub struct StateCopy {
+    pub checkpoint: usize,
     pub direction: Direction,
 }
 
@@ -201,6 +281,9 @@ pub trait Executor {
     /// Allocates all these slots or none, in place of any earlier ones.
     async fn allocate_slots(&mut self, count: usize) -> Result<(), Problem>;
 
+    /// Allocates all these checkpoints or none, in place of any earlier ones.
+    async fn allocate_checkpoints(&mut self, count: usize) -> Result<(), Problem>;
+
     /// Returns when the work is done. Logits that are not finite are an error, never a token.
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem>;
 }
@@ -214,9 +297,52 @@ impl Graph {
     pub fn position_bytes(&self) -> u64 {
         self.attentions().map(|op| 2 * op.position_bytes() as u64).sum()
     }
+
+    pub fn delta_nets(&self) -> impl Iterator<Item = &DeltaNet> {
+        self.ops.iter().filter_map(|op| if let Op::DeltaNet(op) = op { Some(op) } else { None })
+    }
+
+    pub fn experts(&self) -> impl Iterator<Item = &Experts> {
+        self.ops.iter().filter_map(|op| if let Op::Experts(op) = op { Some(op) } else { None })
+    }
+
+    /// All the recurrent state, which is also the size of a checkpoint.
+    pub fn state_bytes(&self) -> u64 {
+        self.delta_nets().map(|op| 4 * (op.history_len() + op.matrices_len()) as u64).sum()
+    }
+}
+
+impl DeltaNet {
+    /// The width of `p`: queries, keys, values.
+    pub fn channels(&self) -> usize {
+        (2 * self.key_heads + self.value_heads) * self.head_size
+    }
+
+    pub fn projected_width(&self) -> usize {
+        self.channels() + self.value_heads * (self.head_size + 2)
+    }
+
+    /// The numbers in the convolution's history.
+    pub fn history_len(&self) -> usize {
+        (self.taps - 1) * self.channels()
+    }
+
+    /// The numbers in every head's `S`.
+    pub fn matrices_len(&self) -> usize {
+        self.value_heads * self.head_size * self.head_size
+    }
 }
 
 impl Attention {
+    /// From one query head to the next in `qkv`.
+    pub fn query_stride(&self) -> usize {
+        self.head_size * (1 + usize::from(self.gated))
+    }
+
+    pub fn qkv_width(&self) -> usize {
+        self.heads * self.query_stride() + 2 * self.kv_heads * self.head_size
+    }
+
     /// One position's keys, or its values, in f16.
     pub fn position_bytes(&self) -> usize {
         2 * self.kv_heads * self.head_size

@@ -63,7 +63,16 @@ fn attention(model: &mut Blueprint, config: &Config, Tensors { x, qkv, attended,
 
     model.graph.ops.extend([
         Op::Project { x, norm, weights: vec![q, k, v], out: qkv },
-        Op::Attend(Attention { qkv, heads, kv_heads, head_size, qk_norm, rope, out: attended }),
+        Op::Attend(Attention {
+            qkv,
+            heads,
+            kv_heads,
+            head_size,
+            qk_norm,
+            rope,
+            gated: false,
+            out: attended,
+        }),
         Op::ProjectAdd { x: attended, weight: output, onto: x },
     ]);
 }

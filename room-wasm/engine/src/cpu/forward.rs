@@ -139,6 +139,7 @@ impl Forward {
                     self.attend(isa, graph, op, attentions, pos..pos + rows);
                     attentions += 1;
                 }
+                Op::DeltaNet(_) | Op::Experts(_) => unimplemented!(),
             }
         }
     }

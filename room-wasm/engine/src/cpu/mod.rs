@@ -71,6 +71,10 @@ impl Executor for CpuExecutor {
         Ok(())
     }
 
+    async fn allocate_checkpoints(&mut self, _count: usize) -> Result<(), Problem> {
+        Ok(())
+    }
+
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         let Self { graph, instructions, forward } = self;
         threads::enter(|| match *instructions {

@@ -143,6 +143,10 @@ impl Executor for GpuExecutor {
         Ok(())
     }
 
+    async fn allocate_checkpoints(&mut self, _count: usize) -> Result<(), Problem> {
+        Ok(())
+    }
+
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         let (rows, mut dispatches) = self.enter(step);
         dispatches.extend(self.leave(step.want));

@@ -76,7 +76,7 @@ impl Buffers {
             Op::SwiGlu { x, norm, gate, up, out } => {
                 (Kind::Gated, x, Some(norm), vec![gate, up], out)
             }
-            Op::Attend(_) => return None,
+            Op::Attend(_) | Op::DeltaNet(_) | Op::Experts(_) => return None,
         };
         Some(self.product_into(
             (&self.tensors[out.0], graph.tensors[out.0]),

@@ -49,8 +49,16 @@ fn attentions(variant: Variant) -> impl Iterator<Item = Kernel> {
     ];
     cases.into_iter().flat_map(move |(heads, kv_heads, head_size, qk_norm, pairs)| {
         let rope = Rope { base: 1e6, size: 64, pairs };
-        let op =
-            Attention { qkv: Tensor(0), heads, kv_heads, head_size, qk_norm, rope, out: Tensor(1) };
+        let op = Attention {
+            qkv: Tensor(0),
+            heads,
+            kv_heads,
+            head_size,
+            qk_norm,
+            rope,
+            gated: false,
+            out: Tensor(1),
+        };
         let attend = attention::attend_kernel(&op, variant).0;
         [attention::rope_kernel(&op), attend, attention::merge_kernel(&op, variant)]
     })

@@ -92,7 +92,8 @@ impl LoadedStage {
             _ => Wanted::Rows,
         };
         self.ledger.begin(&edit);
-        let step = Step { pos: pass.pos as usize, copies: &edit.copies, input, want };
+        let step =
+            Step { pos: pass.pos as usize, copies: &edit.copies, state_copies: &[], input, want };
         let output = self.executor.step(step).await?;
         self.ledger.confirm(edit, rows);
         Ok(output)
@@ -138,8 +139,13 @@ impl Stage for LoadedStage {
             }
             Entry::Head(values) => {
                 let input = Input::HeadRow(&values[values.len() - self.width..]);
-                let step =
-                    Step { pos: pass.pos as usize, copies: &[], input, want: of_head(&pass.want) };
+                let step = Step {
+                    pos: pass.pos as usize,
+                    copies: &[],
+                    state_copies: &[],
+                    input,
+                    want: of_head(&pass.want),
+                };
                 (self.executor.step(step).await?, true)
             }
         };

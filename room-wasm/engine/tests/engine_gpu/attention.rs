@@ -46,6 +46,7 @@ impl Case {
         let rope = Rope { base: 1e5, size: self.rotated, pairs: self.pairs };
         net.graph.ops.push(Op::Attend(Attention {
             qkv,
+            gated: false,
             heads,
             kv_heads,
             head_size,
@@ -141,6 +142,7 @@ fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
     match block_on(executor.step(Step {
         pos,
         copies: &[],
+        state_copies: &[],
         input: Input::Rows(rows),
         want: Wanted::Rows,
     })) {

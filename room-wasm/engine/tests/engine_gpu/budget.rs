@@ -16,6 +16,7 @@ fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -> Co
     block_on(executor.step(Step {
         pos,
         copies: &[],
+        state_copies: &[],
         input: Input::Tokens(tokens),
         want: Wanted::Token(&pick),
     }))

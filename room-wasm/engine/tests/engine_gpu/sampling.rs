@@ -132,9 +132,15 @@ fn draws_follow_the_distribution_and_keep_equals() {
 }
 
 fn failure(logits: &[f32], want: Wanted) -> Code {
-    block_on(with_logits(logits).gpu.step(Step { pos: 0, copies: &[], input: ONES, want }))
-        .unwrap_err()
-        .code
+    block_on(with_logits(logits).gpu.step(Step {
+        pos: 0,
+        copies: &[],
+        state_copies: &[],
+        input: ONES,
+        want,
+    }))
+    .unwrap_err()
+    .code
 }
 
 #[test]

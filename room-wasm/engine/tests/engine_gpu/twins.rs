@@ -78,6 +78,7 @@ impl Net {
             let rope = Rope { base: 1e4, size: 32, pairs: Pairs::Halves };
             let attention = Attention {
                 qkv,
+                gated: false,
                 heads: 4,
                 kv_heads: 2,
                 head_size: 32,
@@ -148,7 +149,7 @@ impl Twins {
 
     /// The GPU's result, then the CPU's.
     pub fn step(&mut self, pos: usize, input: Input, want: Wanted) -> [Output; 2] {
-        let step = Step { pos, copies: &[], input, want };
+        let step = Step { pos, copies: &[], state_copies: &[], input, want };
         [block_on(self.gpu.step(step)).unwrap(), block_on(self.cpu.step(step)).unwrap()]
     }
 

@@ -53,8 +53,13 @@ impl Trial {
             for rows in steps {
                 let input =
                     Input::Rows(&input[pos * self.widths[0]..(pos + rows) * self.widths[0]]);
-                let output =
-                    block_on(executor.step(Step { pos, copies: &[], input, want: Wanted::Rows }));
+                let output = block_on(executor.step(Step {
+                    pos,
+                    copies: &[],
+                    state_copies: &[],
+                    input,
+                    want: Wanted::Rows,
+                }));
                 let Ok(Output::Values(values)) = output else { panic!("{output:?}") };
                 got.extend(values);
                 pos += rows;
@@ -227,8 +232,16 @@ fn attention_follows_its_definition_across_segments() {
     for (heads, kv_heads, head_size, size, pairs, has_norm, steps) in cases {
         let qk_norm = has_norm.then_some([NORM, Norm { weight: Vector(1), ..NORM }]);
         let rope = Rope { base: 1e4, size, pairs };
-        let op =
-            Attention { qkv: Tensor(0), heads, kv_heads, head_size, qk_norm, rope, out: Tensor(1) };
+        let op = Attention {
+            qkv: Tensor(0),
+            heads,
+            kv_heads,
+            head_size,
+            qk_norm,
+            rope,
+            gated: false,
+            out: Tensor(1),
+        };
         let widths = [(heads + 2 * kv_heads) * head_size, heads * head_size];
         let vectors = vec![random(&mut rng, head_size), random(&mut rng, head_size)];
         let qkv = random(&mut rng, steps.iter().sum::<usize>() * widths[0]);

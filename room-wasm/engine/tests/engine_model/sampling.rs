@@ -29,6 +29,7 @@ fn head(logits: &[f32]) -> impl FnMut(&Pick) -> Picked + use<> {
         let step = Step {
             pos: 0,
             copies: &[],
+            state_copies: &[],
             input: Input::HeadRow(&[1.0; 32]),
             want: Wanted::Token(pick),
         };
