@@ -50,6 +50,8 @@ pub enum ToHost {
     SetOpenDoor(bool),
     StartModel(ModelOptions),
     NewChat,
+    /// Gives up the model that is on its way. What has been downloaded is kept.
+    CancelModel,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::frame::ToHost;
 use crate::invite::HostSecret;
 use crate::link::LinkEvent;
-use crate::options::ModelOptions;
+use crate::options::{ModelName, ModelOptions};
+use crate::problem::Problem;
 
 /// `GET /site.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,7 +28,7 @@ pub enum SiteMode {
     BinaryHosts,
 }
 
-/// From the page. The first is `Host` or `Bench`.
+/// From the page. The first is `Host`, `Bench` or `Survey`.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum ToWorker {
     Host {
@@ -44,6 +45,14 @@ pub enum ToWorker {
         options: ModelOptions,
         sizes: BenchSizes,
     },
+    /// Appraises the catalogue, and `options.model` too. A later one replaces it.
+    Survey {
+        site: Site,
+        secret: Option<HostSecret>,
+        options: ModelOptions,
+        /// To delete from the browser's storage first.
+        remove: Option<ModelName>,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -51,7 +60,41 @@ pub enum FromWorker {
     /// Frames for the page, and how the room's own socket to the relay fares.
     Link(LinkEvent),
     BenchProgress(crate::view::Progress),
-    Bench(Result<BenchReport, crate::problem::Problem>),
+    Bench(Result<BenchReport, Problem>),
+    Survey(Survey),
+    /// Why a model could not be removed.
+    NotRemoved(Problem),
+}
+
+/// What the picker shows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    pub models: Vec<(ModelName, Result<Appraisal, Problem>)>,
+    /// In the browser's storage.
+    pub cached: Vec<CachedModel>,
+}
+
+/// What it takes to run a model, in bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Appraisal {
+    pub download: u64,
+    /// The part of `download` that is there already.
+    pub cached: u64,
+    /// What the disk or the browser's quota lacks for the rest.
+    pub storage_missing: u64,
+    /// In tokens.
+    pub context: u32,
+    pub memory: u64,
+    /// Beyond `gb`, where that is given.
+    pub memory_missing: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CachedModel {
+    pub name: ModelName,
+    pub bytes: u64,
+    /// Still to be downloaded.
+    pub missing: u64,
 }
 
 /// In tokens.

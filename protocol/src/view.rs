@@ -55,9 +55,11 @@ pub struct Progress {
 pub enum Phase {
     Finding,
     Downloading,
-    /// From the `pooled` binary into the browser's own storage.
-    Caching,
+    /// Hashing what an earlier download left.
+    Verifying,
     Loading,
+    /// A download waits for the hub, or the line to it, to come back.
+    Reconnecting,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

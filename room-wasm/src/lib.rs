@@ -41,7 +41,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
             runner.post(&(site, &secret));
             let frames = messages.filter_map(async |message| match message {
                 ToWorker::Frame(frame) => Some(frame),
-                ToWorker::Host { .. } | ToWorker::Bench { .. } => None,
+                _ => None,
             });
             let page =
                 Channel { incoming: frames, send: |event| Parent::post(&FromWorker::Link(event)) };
@@ -57,7 +57,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
                 loading::measure(&Tab::new(site, secret), &options, sizes, &progress).await;
             Parent::post(&FromWorker::Bench(report));
         }
-        Some(ToWorker::Frame(_)) | None => unreachable!("a page begins with `Host` or `Bench`"),
+        _ => unreachable!("a page begins with `Host` or `Bench`"),
     }
 }
 

@@ -94,7 +94,7 @@ impl Machine for Tab {
                 Found::Listed(listing) => (listing, Phase::Downloading),
             }
         } else {
-            (self.ask_binary(options, progress).await?, Phase::Caching)
+            (self.ask_binary(options, progress).await?, Phase::Downloading)
         };
         let remote = Files::Remote(RemoteFiles::new(Fetch, &listing));
         if matches!(options.model, ModelName::Path(_)) {

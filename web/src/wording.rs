@@ -20,7 +20,8 @@ pub fn phase(phase: Phase) -> &'static str {
     match phase {
         Phase::Finding => "Finding",
         Phase::Downloading => "Downloading",
-        Phase::Caching => "Caching",
+        Phase::Verifying => "Verifying",
+        Phase::Reconnecting => "Reconnecting to download",
         Phase::Loading => "Loading",
     }
 }

@@ -42,6 +42,7 @@ fn to_host() -> Vec<ToHost> {
         ToHost::SetOpenDoor(true),
         ToHost::StartModel(ModelOptions::new(ModelName::Catalogue("m".into()))),
         ToHost::NewChat,
+        ToHost::CancelModel,
     ]
 }
 

@@ -2,7 +2,7 @@
 //!
 //! `Load` is answered with `Progress`, then `Loaded` or `LoadFailed`. The room builds the tokenizer
 //! and sends `Begin`. Each `Generate` is then answered with `Event`s up to a last one. `Stop` ends
-//! a generation, and `Load` whatever is under way.
+//! whatever is under way, and so does `Load`.
 
 use std::cell::Cell;
 use std::pin::{Pin, pin};

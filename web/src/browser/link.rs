@@ -40,7 +40,7 @@ pub fn to_worker(opening: ToWorker, mut on_event: impl FnMut(LinkEvent) + 'stati
         while let Some(message) = messages.next().await {
             match message {
                 Ok(FromWorker::Link(event)) => on_event(event),
-                Ok(FromWorker::BenchProgress(_) | FromWorker::Bench(_)) => {}
+                Ok(_) => {}
                 // The first failure is the cause, and those after it are its effects.
                 Err(problem) => return on_event(LinkEvent::Ended(problem)),
             }

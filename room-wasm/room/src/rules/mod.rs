@@ -111,6 +111,7 @@ impl Room {
             ToHost::Admit { member, allow } => self.judge(member, allow),
             ToHost::SetOpenDoor(open) => self.set_open_door(open),
             ToHost::StartModel(options) => self.start_model(options),
+            ToHost::CancelModel => self.cancel_model(),
             ToHost::NewChat => self.new_chat(),
             _ => unreachable!("any member may send the other frames"),
         }

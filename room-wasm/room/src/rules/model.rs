@@ -50,6 +50,14 @@ impl Room {
         self.order(Order::Load { load: self.model.load, options });
     }
 
+    pub(super) fn cancel_model(&mut self) {
+        if matches!(self.model.state, ModelState::Preparing { .. }) {
+            self.model.state = ModelState::Absent;
+            self.changed = true;
+            self.order(Order::Stop);
+        }
+    }
+
     pub(super) fn on_load_news(&mut self, load: u32, news: LoadNews) {
         let ModelState::Preparing { progress, .. } = &mut self.model.state else { return };
         if load != self.model.load {

@@ -101,6 +101,7 @@ fn the_hosts_frames_from_anyone_else_change_nothing() {
         ToHost::SetOpenDoor(false),
         ToHost::StartModel(ModelOptions::new(ModelName::default())),
         ToHost::NewChat,
+        ToHost::CancelModel,
     ];
     for frame in frames {
         let mut table = Table::ready();
