@@ -22,6 +22,11 @@ pub trait Stage {
         0
     }
 
+    /// How many copies of its recurrent state it can keep. `None` where the model has no such state.
+    fn checkpoints(&self) -> Option<u32> {
+        None
+    }
+
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem>;
 }
 
@@ -38,12 +43,18 @@ pub struct Pass {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CacheOp {
-    /// Forgets this position and all after it.
+    /// Forgets this position and all after it. Recurrent state cannot forget: once the cache is cut
+    /// or restored beneath it, rows go only to position 0 or after a `Rewind`.
     RollBack(u32),
     /// Keeps a copy of a page, as far as it is filled.
     Save { page: u32, slot: u32 },
     /// Puts a copy back where it was. The cache must reach the page, and then ends as the copy does.
+    /// The pages after it can still be saved in the same pass.
     Restore { page: u32, slot: u32 },
+    /// Keeps a copy of the recurrent state, with its position, as the checkpoint of this index.
+    Checkpoint(u32),
+    /// Puts a checkpoint's state back. The cache must reach its position, and then ends there.
+    Rewind(u32),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -94,12 +94,19 @@ fn frames_keep_their_bytes() {
         rows: Rows::Activations { layer: 2, count: 1, values: Values::F16(vec![0, 0x3c]) },
         want: Want::Token(Pick::greedy(384)),
     };
+    let ops = vec![
+        CacheOp::Checkpoint(5),
+        CacheOp::Save { page: 0, slot: 6 },
+        CacheOp::Restore { page: 0, slot: 7 },
+        CacheOp::Rewind(8),
+    ];
+    let swap = Pass { pos: 3, ops, rows: Rows::Tokens(vec![9]), want: Want::Nothing };
     let all = [
         lines(to_host()),
         lines(to_member()),
         lines(to_relay),
         lines(from_relay),
-        lines(vec![pass]),
+        lines(vec![pass, swap]),
     ];
     let now = format!("version {VERSION}\n\n{}", all.join("\n"));
     assert!(now == include_str!("wire.txt"), "the wire is now:\n{now}");

@@ -11,7 +11,7 @@ use crate::architecture::{Blueprint, Config, Slot, Weight};
 use crate::files::{Checkpoint, Stored};
 use crate::graph::{Graph, MatrixShape, WeightType};
 use crate::source::Source;
-use crate::stage::StagePlan;
+use crate::stage::{LoadedStage, StagePlan};
 use crate::synthetic;
 
 pub struct Model {
@@ -56,18 +56,30 @@ impl Model {
         self.text.take()
     }
 
-    /// The bytes of a stage's weights, caches and scratch, on either executor.
+    /// The bytes of a stage's weights, caches, state, least checkpoints and scratch, on either
+    /// executor.
     pub fn memory_needed(&self, plan: &StagePlan) -> u64 {
         let graph = self.blueprint(plan).graph;
         let context = u64::from(plan.context);
         weight_bytes(&graph)
             + context * graph.position_bytes()
+            + u64::from(1 + LoadedStage::LEAST_CHECKPOINTS) * graph.state_bytes()
             + self.scratch_bytes(&graph, context)
     }
 
     /// The bytes that each of a stage's slots adds.
     pub fn slot_bytes(&self, plan: &StagePlan) -> u64 {
         u64::from(PAGE) * self.blueprint(plan).graph.position_bytes()
+    }
+
+    /// The bytes that each of a stage's checkpoints adds.
+    pub fn checkpoint_bytes(&self, plan: &StagePlan) -> u64 {
+        self.blueprint(plan).graph.state_bytes()
+    }
+
+    /// Whether any layer has recurrent state. Then every stage keeps to its rules.
+    pub fn is_recurrent(&self) -> bool {
+        self.checkpoint_bytes(&StagePlan::whole(self, 1)) > 0
     }
 
     /// The bytes of weights and caches that decoding one token reads, after `depth` others.

@@ -13,6 +13,10 @@ use crate::context;
 
 const SAVED_CONTEXTS: u64 = 4;
 const SLOT_BUDGET: u64 = 2_000_000_000;
+const LEAST_CHECKPOINTS: u32 = LoadedStage::LEAST_CHECKPOINTS;
+const MOST_CHECKPOINTS: u64 = 16;
+/// Eight of the 27B's.
+const CHECKPOINT_BUDGET: u64 = 1_300_000_000;
 /// Of a module's 4 GiB. The rest is for allocations that cannot fail gently, such as a grammar's.
 const WASM_LIMIT: u64 = 3 << 30;
 
@@ -94,7 +98,11 @@ pub async fn load(
         }
     };
     // Last, so that they never cost the model its context.
-    stage.allocate_slots(slots(&model, context, memory_limit(options, &device))).await?;
+    let limit = memory_limit(options, &device);
+    stage.allocate_slots(slots(&model, context, limit)).await?;
+    if let Some(count) = checkpoints(&model, context, limit) {
+        stage.allocate_checkpoints(count).await?;
+    }
     let context_notice = match options.ctx {
         None if context < wished => {
             Some(format!("Memory is short for a context of {wished}, so it is {context}."))
@@ -118,8 +126,22 @@ pub async fn load(
 pub fn slots(model: &Model, context: u32, limit: u64) -> u32 {
     let plan = StagePlan::whole(model, context);
     let (pages, slot) = (u64::from(context.div_ceil(PAGE)), model.slot_bytes(&plan));
+    // A model whose layers are all recurrent has pages of no bytes.
+    let slot = slot.max(1);
     let wished = (SLOT_BUDGET / slot).clamp(pages, SAVED_CONTEXTS * pages) + 1;
-    wished.min(limit.saturating_sub(model.memory_needed(&plan)) / slot) as u32
+    let further = checkpoints(model, context, limit).map_or(0, |all| all - LEAST_CHECKPOINTS);
+    let taken = model.memory_needed(&plan) + u64::from(further) * model.checkpoint_bytes(&plan);
+    wished.min(limit.saturating_sub(taken) / slot) as u32
+}
+
+/// How many copies of recurrent state to keep, where the model has any. Those beyond its need get
+/// at most half of what it leaves of `limit`, since they are of no use without their pages.
+pub fn checkpoints(model: &Model, context: u32, limit: u64) -> Option<u32> {
+    let plan = StagePlan::whole(model, context);
+    let (least, each) = (u64::from(LEAST_CHECKPOINTS), model.checkpoint_bytes(&plan));
+    let wished = CHECKPOINT_BUDGET.checked_div(each)?.clamp(least, MOST_CHECKPOINTS);
+    let spare = limit.saturating_sub(model.memory_needed(&plan));
+    Some(wished.min(least + spare / 2 / each) as u32)
 }
 
 fn memory_limit(options: &ModelOptions, device: &Device) -> u64 {

@@ -17,9 +17,10 @@ pub struct ScriptedStage {
     vocabulary: Vocabulary,
     script: Option<Script>,
     letter_a: u32,
-    /// The tokens that the engine's cache holds, and those of its slots.
+    /// The tokens that the engine's cache holds, and those of its slots and checkpoints.
     running: Vec<u32>,
     slots: HashMap<u32, Vec<u32>>,
+    checkpoints: HashMap<u32, Vec<u32>>,
 }
 
 impl Stage for ScriptedStage {
@@ -29,6 +30,10 @@ impl Stage for ScriptedStage {
 
     fn slots(&self) -> u32 {
         self.engine.slots()
+    }
+
+    fn checkpoints(&self) -> Option<u32> {
+        self.engine.checkpoints()
     }
 
     async fn run(&mut self, mut pass: Pass) -> Result<Outcome, Problem> {
@@ -51,22 +56,29 @@ impl Stage for ScriptedStage {
 impl ScriptedStage {
     pub fn new(engine: LoadedStage, vocabulary: Vocabulary, script: Option<Script>) -> Self {
         let letter_a = (0..).find(|&token| vocabulary.bytes(token) == b"a").unwrap();
-        Self { engine, vocabulary, script, letter_a, running: Vec::new(), slots: HashMap::new() }
+        let (running, slots, checkpoints) = Default::default();
+        Self { engine, vocabulary, script, letter_a, running, slots, checkpoints }
     }
 
     fn follow(&mut self, pass: &Pass) {
         let start = |page| (page * PAGE) as usize;
+        // Pages are saved from it even after earlier ones are restored.
+        let found = if pass.ops.is_empty() { Vec::new() } else { self.running.clone() };
         for op in &pass.ops {
             match *op {
                 CacheOp::RollBack(to) => self.running.truncate(to as usize),
                 CacheOp::Save { page, slot } => {
-                    let tokens = self.running[start(page)..].iter().take(PAGE as usize);
+                    let tokens = found[start(page)..].iter().take(PAGE as usize);
                     self.slots.insert(slot, tokens.copied().collect());
                 }
                 CacheOp::Restore { page, slot } => {
                     self.running.truncate(start(page));
                     self.running.extend(&self.slots[&slot]);
                 }
+                CacheOp::Checkpoint(index) => {
+                    self.checkpoints.insert(index, self.running.clone());
+                }
+                CacheOp::Rewind(index) => self.running.clone_from(&self.checkpoints[&index]),
             }
         }
         let Rows::Tokens(tokens) = &pass.rows else { unreachable!("it is the only stage") };

@@ -84,11 +84,11 @@ impl LoadedStage {
     fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<Edit, Problem> {
         let (most, context) = (self.max_rows as usize, self.plan.context);
         require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
-        // Enough to save, restore and roll back every page.
-        let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize);
+        // Enough to save, restore and roll back every page, and to trade recurrent states.
+        let for_state = self.ledger.checkpoints().map_or(0, |_| 2);
+        let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize + for_state);
         require!(count <= most, "it has {count} cache operations, over {most}");
-        let edit @ Edit { end: cached, .. } = self.ledger.check(ops)?;
-        require!(*pos == cached, "it starts at position {pos}, and the cache ends at {cached}");
+        let edit = self.ledger.check(ops, *pos)?;
         let end = pos.saturating_add(rows as u32);
         if end > context { Err(Problem::context_full(end, context)) } else { Ok(edit) }
     }

@@ -43,6 +43,10 @@ pub struct LoadedStage {
 }
 
 impl LoadedStage {
+    /// Part of what a model with recurrent state needs: for the system turn, the last question and
+    /// the last turn.
+    pub const LEAST_CHECKPOINTS: u32 = 3;
+
     /// `progress` is given the bytes done and the bytes in all.
     pub async fn load(
         model: &Model,
@@ -65,7 +69,11 @@ impl LoadedStage {
         executor.finish_loading().await?;
         let (layers, width, vocabulary) = (model.layers(), model.config.width, model.vocabulary());
         let (plan, ledger) = (plan.clone(), Ledger::default());
-        Ok(Self { executor, plan, layers, width, vocabulary, max_rows, ledger })
+        let mut stage = Self { executor, plan, layers, width, vocabulary, max_rows, ledger };
+        if model.is_recurrent() {
+            stage.allocate_checkpoints(Self::LEAST_CHECKPOINTS).await?;
+        }
+        Ok(stage)
     }
 
     /// Gives the stage `count` empty slots. While the device lacks the memory, the count is halved.
@@ -75,6 +83,22 @@ impl LoadedStage {
             match self.executor.allocate_slots(count as usize).await {
                 Err(problem) if problem.code == Code::OutOfMemory && count > 0 => count /= 2,
                 result => return result.map(|()| self.ledger.empty_slots(count)),
+            }
+        }
+    }
+
+    /// Gives a recurrent model's stage `count` empty checkpoints. While the device lacks the memory,
+    /// the count is halved, but not below [`Self::LEAST_CHECKPOINTS`].
+    pub async fn allocate_checkpoints(&mut self, mut count: u32) -> Result<(), Problem> {
+        self.ledger.empty_checkpoints(0);
+        loop {
+            match self.executor.allocate_checkpoints(count as usize).await {
+                Err(problem)
+                    if problem.code == Code::OutOfMemory && count > Self::LEAST_CHECKPOINTS =>
+                {
+                    count = Self::LEAST_CHECKPOINTS.max(count / 2)
+                }
+                result => return result.map(|()| self.ledger.empty_checkpoints(count)),
             }
         }
     }
@@ -92,8 +116,8 @@ impl LoadedStage {
             _ => Wanted::Rows,
         };
         self.ledger.begin(&edit);
-        let step =
-            Step { pos: pass.pos as usize, copies: &edit.copies, state_copies: &[], input, want };
+        let Edit { copies, state_copies, .. } = &edit;
+        let step = Step { pos: pass.pos as usize, copies, state_copies, input, want };
         let output = self.executor.step(step).await?;
         self.ledger.confirm(edit, rows);
         Ok(output)
@@ -124,6 +148,10 @@ impl Stage for LoadedStage {
 
     fn slots(&self) -> u32 {
         self.ledger.slots()
+    }
+
+    fn checkpoints(&self) -> Option<u32> {
+        self.ledger.checkpoints()
     }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
