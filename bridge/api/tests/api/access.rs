@@ -63,7 +63,7 @@ async fn only_health_and_status_are_open() {
     let site = Site::new(guarded(&[])).await;
     assert_eq!(site.fetch("GET /health", &[]).await.json(), json!({"ok": true}));
     assert_eq!(site.fetch("GET /api/status", &[]).await.json(), json!({"reachable": true}));
-    for target in ["GET /", CHAT, "GET /nowhere", "OPTIONS /v1/models"] {
+    for target in ["GET /", "POST /v1/responses", "GET /nowhere", "OPTIONS /v1/models"] {
         assert_eq!(site.fetch(target, &[]).await.summary(), "401 invalid_api_key", "{target}");
     }
 }

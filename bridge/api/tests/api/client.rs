@@ -101,15 +101,31 @@ impl Reply {
         self.json()["error"][field].as_str().unwrap_or_default().into()
     }
 
-    /// The status and OpenAI's `code`, and `Retry-After` if there is one.
+    /// The status and OpenAI's `code` or Anthropic's `type`, and `Retry-After` if there is one.
     pub fn summary(&self) -> String {
         let retry = self.header("retry-after").map(|seconds| format!(" retry {seconds}"));
-        format!("{} {}{}", self.status, self.error("code"), retry.unwrap_or_default())
+        let name = self.error(if self.json()["type"] == "error" { "type" } else { "code" });
+        format!("{} {name}{}", self.status, retry.unwrap_or_default())
     }
 }
 
 /// A stream's `data:` lines. One that is not JSON comes as a string.
 pub fn data(stream: &str) -> Vec<Value> {
-    let lines = stream.split_terminator("\n\n").filter_map(|event| event.strip_prefix("data: "));
+    let lines = stream.lines().filter_map(|line| line.strip_prefix("data: "));
     lines.map(|line| serde_json::from_str(line).unwrap_or_else(|_| line.into())).collect()
+}
+
+/// The events of a stream in which each has an `event:` line that equals its `type`.
+pub fn typed(stream: &str) -> Vec<Value> {
+    let events = data(stream);
+    let written = kinds(&events)
+        .into_iter()
+        .zip(&events)
+        .map(|(kind, event)| format!("event: {kind}\ndata: {event}\n\n"));
+    assert_eq!(stream, String::from_iter(written));
+    events
+}
+
+pub fn kinds(events: &[Value]) -> Vec<&str> {
+    events.iter().map(|event| event["type"].as_str().unwrap()).collect()
 }

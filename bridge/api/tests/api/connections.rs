@@ -3,6 +3,7 @@ use pooled_protocol::frame::ToHost;
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::apis::{APIS, Api};
 use crate::harness::*;
 
 #[tokio::test]
@@ -12,11 +13,14 @@ async fn the_65th_busy_connection_gets_a_503() {
     for _ in 1..64 {
         busy.push(site.enqueue(json!({})).await);
     }
-    let mut extra = site.post(json!({})).await;
-    assert_eq!(extra.reply().await.summary(), "503 service_unavailable retry 5");
-    assert!(extra.is_closed().await);
-    let anthropic = site.fetch("POST /v1/messages", &[]).await;
-    assert_eq!((anthropic.status, &*anthropic.error("type")), (503, "overloaded_error"));
+    for api in APIS {
+        site = site.speaking(api);
+        let mut extra = site.post(json!({})).await;
+        let summary =
+            api.by_vendor("503 service_unavailable retry 5", "503 overloaded_error retry 5");
+        assert_eq!(extra.reply().await.summary(), summary);
+        assert!(extra.is_closed().await);
+    }
 
     busy.pop();
     assert!(matches!(site.frame().await, ToHost::Cancel { .. }));
@@ -45,7 +49,7 @@ async fn a_stalled_request_is_closed_60_s_after_its_last_byte() {
     let site = Site::in_memory(Config::default()).await;
     for more in ["Host: loc", "Host: localhost\r\nContent-Length: 9\r\n\r\n{"] {
         let mut client = site.connect().await;
-        client.write(format!("{CHAT} HTTP/1.1\r\n")).await;
+        client.write(format!("{} HTTP/1.1\r\n", Api::Chat.target())).await;
         wait(59).await;
         client.write(more).await;
         let start = Instant::now();

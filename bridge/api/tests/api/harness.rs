@@ -13,15 +13,15 @@ use pooled_protocol::link::LinkEvent;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::request::Request;
 use pooled_protocol::view::{MemberId, ModelState, ModelView, Role, RoomView};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{BufReader, DuplexStream, duplex};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
+use crate::apis::Api;
 use crate::client::{Client, Reply, Socket};
 
-pub const CHAT: &str = "POST /v1/chat/completions";
 pub const CONTEXT: u32 = 2_048;
 pub const ACCEPTED: Event = Event::Accepted(Count { prompt: Some(9), hidden: 0 });
 pub const DONE: Event = Event::Done(Usage {
@@ -40,6 +40,8 @@ pub struct Site {
     pub running: Option<oneshot::Sender<()>>,
     pub server: JoinHandle<std::io::Result<()>>,
     door: Door,
+    /// What `post` speaks.
+    api: Api,
 }
 
 enum Door {
@@ -55,7 +57,15 @@ impl Site {
         Self::start(config, None).await.joined().await
     }
 
-    /// The same over pipes.
+    pub async fn of(api: Api) -> Self {
+        Self::new(Config::default()).await.speaking(api)
+    }
+
+    pub fn speaking(self, api: Api) -> Self {
+        Self { api, ..self }
+    }
+
+    /// As [`Self::new`], over pipes.
     pub async fn in_memory(config: Config) -> Self {
         Self::start(config, Some("127.0.0.1:8080")).await.joined().await
     }
@@ -76,7 +86,7 @@ impl Site {
             let door = Door::Loopback(listener.local_addr().unwrap());
             (door, tokio::spawn(bridge.serve(listener, shutdown)))
         };
-        Self { events, frames, status, running: Some(running), server, door }
+        Self { events, frames, status, running: Some(running), server, door, api: Api::Chat }
     }
 
     pub async fn joined(mut self) -> Self {
@@ -125,10 +135,10 @@ impl Site {
         client.reply().await
     }
 
-    /// Sends [`body`] and leaves the reply unread.
+    /// Sends [`Api::body`] and leaves the reply unread.
     pub async fn post(&self, fields: Value) -> Client {
         let mut client = self.connect().await;
-        client.send(CHAT, &[], body(fields).as_bytes()).await;
+        client.send(self.api.target(), &[], self.api.body(fields).as_bytes()).await;
         client
     }
 
@@ -152,7 +162,16 @@ impl Site {
     }
 
     pub async fn read(&mut self, fields: Value) -> Result<Request, Reply> {
-        self.read_raw(CHAT, &[], body(fields).as_bytes()).await
+        self.read_raw(self.api.target(), &[], self.api.body(fields).as_bytes()).await
+    }
+
+    /// Each body must be a 400 whose message begins with the path.
+    pub async fn refuses(&mut self, cases: impl IntoIterator<Item = (Value, &str)>) {
+        for (fields, path) in cases {
+            let reply = self.read(fields).await.expect_err(path);
+            assert_eq!((reply.status, &*reply.error("type")), (400, "invalid_request_error"));
+            assert!(reply.error("message").starts_with(&format!("`{path}` ")), "{}", reply.body);
+        }
     }
 
     /// What the room is asked for these bytes, or the refusal.
@@ -172,17 +191,6 @@ impl Site {
         client.reply().await;
         Ok(request)
     }
-}
-
-/// A small request, with these fields added or replaced.
-pub fn body(mut fields: Value) -> String {
-    let question = json!([{"role": "user", "content": "Hi"}]);
-    fields.as_object_mut().unwrap().entry("messages").or_insert(question);
-    fields.to_string()
-}
-
-pub fn saying(content: impl Into<Value>) -> Value {
-    json!({"messages": [{"role": "user", "content": content.into()}]})
 }
 
 pub fn admitted() -> LinkEvent {

@@ -1,4 +1,4 @@
-//! Each limit, at its value and one past.
+//! Each limit on a request's size, at its value and one past, on each API.
 
 use pooled_api::Config;
 use pooled_protocol::encode;
@@ -6,109 +6,163 @@ use pooled_protocol::frame::ToHost;
 use pooled_protocol::request::{Message, Request};
 use serde_json::{Value, json};
 
+use crate::apis::{APIS, Api};
 use crate::harness::*;
 
 const MAX_BODY: usize = 4 << 20;
+const TOO_LARGE: &str = "413 request_too_large";
 
-async fn site_of_any_context() -> Site {
-    let mut site = Site::new(Config::default()).await;
+async fn site_of_any_context(api: Api) -> Site {
+    let mut site = Site::of(api).await;
     site.change(ready(None)).await;
     site
 }
 
-fn tools(tools: impl Iterator<Item = Value>) -> Value {
-    json!({"tools": tools.map(|function| json!({"function": function})).collect::<Value>()})
-}
-
 /// Ends with the user.
-fn turns(count: usize) -> Value {
+fn turns(api: Api, count: usize) -> Value {
     let turn = |n: usize| json!({"role": (["user", "assistant"][n % 2]), "content": "x"});
-    json!({"messages": (0..count).rev().map(turn).collect::<Value>()})
+    json!({api.history_key(): (0..count).rev().map(turn).collect::<Value>()})
 }
 
 /// `{"title":""}` has 12 characters.
 fn schema_of(characters: usize) -> Value {
-    let parameters = json!({"title": "é".repeat(characters - 12)});
-    tools([json!({"name": "f", "parameters": parameters})].into_iter())
+    json!({"title": "é".repeat(characters - 12)})
+}
+
+fn stops(api: Api, stops: Vec<String>) -> Value {
+    json!({api.by_vendor("stop", "stop_sequences"): stops})
+}
+
+type Make = fn(Api, usize) -> Value;
+
+async fn check_counts(api: Api, cases: &[(usize, Make)]) {
+    let mut site = site_of_any_context(api).await;
+    for (limit, make) in cases {
+        site.read(make(api, *limit)).await.unwrap();
+        let reply = site.read(make(api, limit + 1)).await.err().unwrap();
+        assert_eq!(reply.summary(), api.by_vendor("400 ", "400 invalid_request_error"));
+        assert!(reply.error("message").contains(&limit.to_string()), "{reply:?}");
+    }
 }
 
 #[tokio::test]
 async fn counts() {
-    type Make = fn(usize) -> Value;
-    let cases: [(usize, Make); 7] = [
-        (1_500_000, |n| saying("é".repeat(n))),
+    let cases: [(usize, Make); 6] = [
+        (1_500_000, |api, n| api.saying("é".repeat(n))),
         (1_000, turns),
-        (4, |n| json!({"stop": vec!["x"; n]})),
-        (64, |n| json!({"stop": "😀".repeat(n)})),
-        (1_024, |n| tools((0..n).map(|n| json!({"name": n.to_string()})))),
-        (128, |n| tools([json!({"name": "f".repeat(n)})].into_iter())),
-        (32_000, schema_of),
+        (
+            1_024,
+            |api, n| json!({"tools": Value::from_iter((0..n).map(|n| api.tool(&n.to_string(), json!({}))))}),
+        ),
+        (128, |api, n| json!({"tools": [api.tool(&"f".repeat(n), json!({}))]})),
+        (32_000, |api, n| json!({"tools": [api.tool("f", schema_of(n))]})),
+        (32_000, |api, n| api.format(schema_of(n))),
     ];
-    let mut site = site_of_any_context().await;
-    for (limit, make) in cases {
-        site.read(make(limit)).await.unwrap();
-        let reply = site.read(make(limit + 1)).await.err().unwrap();
-        assert!(reply.status == 400 && reply.body.contains(&limit.to_string()), "{reply:?}");
+    for api in APIS {
+        check_counts(api, &cases).await;
+        let merging = vec![json!({"role": "user", "content": "x"}); 2_000];
+        let request = Site::of(api).await.read(json!({api.history_key(): merging})).await;
+        assert_eq!(request.unwrap().messages.len(), 1);
     }
-    let merging = vec![json!({"role": "user", "content": "x"}); 2_000];
-    assert_eq!(site.read(json!({"messages": merging})).await.unwrap().messages.len(), 1);
+}
+
+#[tokio::test]
+async fn counts_that_only_some_apis_have() {
+    let stopping: [(usize, Make); 2] = [
+        (4, |api, n| stops(api, vec!["x".into(); n])),
+        (64, |api, n| stops(api, vec!["😀".repeat(n)])),
+    ];
+    check_counts(Api::Chat, &stopping).await;
+    check_counts(Api::Messages, &stopping).await;
+    let alternatives: (usize, Make) = (20, |_, n| json!({"top_logprobs": n}));
+    check_counts(Api::Chat, &[alternatives, (4, |_, n| json!({"n": n}))]).await;
+    let namespaced: Make = |_, n| json!({"tools": [{"type": "namespace", "name": "n", "tools": [{"name": "f".repeat(n - 2)}]}]});
+    let calls: Make = |_, n| json!({"max_tool_calls": n});
+    check_counts(Api::Responses, &[alternatives, (128, calls), (128, namespaced)]).await;
+}
+
+#[tokio::test]
+async fn the_token_limit_has_a_default_and_a_cap() {
+    for api in APIS {
+        let (mut site, key) =
+            (Site::of(api).await, api.pick(["max_tokens", "max_output_tokens", "max_tokens"]));
+        for (asked, given) in [(65_535, 65_535), (65_536, 65_536), (65_537, 65_536)] {
+            assert_eq!(site.read(json!({key: asked})).await.unwrap().max_tokens, given);
+        }
+        for (asked, given) in
+            [(None, api.by_vendor(Ok(16_384), Err(400))), (Some(0), api.by_vendor(Err(400), Ok(0)))]
+        {
+            let outcome = site.read(json!({key: asked})).await;
+            assert_eq!(
+                outcome.map(|request| request.max_tokens).map_err(|reply| reply.status),
+                given
+            );
+        }
+    }
 }
 
 #[tokio::test]
 async fn the_frame() {
-    let mut site = site_of_any_context().await;
     let mut text = "😀".repeat(900_000);
     let request = Box::new(Request::new(vec![Message::User(text.clone())]));
     let bytes = encode(&ToHost::Ask { id: 1, client: "API client".into(), request }).len();
     text += &"x".repeat(3_670_016 - bytes);
-    site.read(saying(&*text)).await.unwrap();
-    assert_eq!(
-        site.read(saying(text + "x")).await.err().unwrap().summary(),
-        "413 request_too_large"
-    );
+    for api in APIS {
+        let mut site = site_of_any_context(api).await;
+        site.read(api.saying(&*text)).await.unwrap();
+        assert_eq!(
+            site.read(api.saying(text.clone() + "x")).await.err().unwrap().summary(),
+            TOO_LARGE
+        );
+    }
 }
 
 #[tokio::test]
 async fn the_body_declared_or_chunked() {
-    let mut site = Site::new(Config::default()).await;
-    let mut bytes = body(json!({})).into_bytes();
-    bytes.resize(MAX_BODY, b' ');
-    site.read_raw(CHAT, &[], &bytes).await.unwrap();
-    bytes.push(b' ');
-    assert_eq!(
-        site.read_raw(CHAT, &[], &bytes).await.unwrap_err().summary(),
-        "413 request_too_large"
-    );
+    for api in APIS {
+        let mut site = Site::new(Config::default()).await;
+        let mut bytes = api.body(json!({})).into_bytes();
+        bytes.resize(MAX_BODY, b' ');
+        site.read_raw(api.target(), &[], &bytes).await.unwrap();
+        bytes.push(b' ');
+        let refusal = site.read_raw(api.target(), &[], &bytes).await.unwrap_err();
+        assert_eq!(refusal.summary(), TOO_LARGE);
+        assert_eq!(refusal.json()["type"], api.by_vendor(Value::Null, json!("error")));
 
-    let head = format!("{CHAT} HTTP/1.1\r\nHost: localhost\r\n");
-    let mut claiming = site.connect().await;
-    claiming.write(format!("{head}Content-Length: 999999999999\r\n\r\n")).await;
-    assert_eq!(claiming.reply().await.status, 413);
+        let head = format!("{} HTTP/1.1\r\nHost: localhost\r\n", api.target());
+        let mut claiming = site.connect().await;
+        claiming.write(format!("{head}Content-Length: 999999999999\r\n\r\n")).await;
+        assert_eq!(claiming.reply().await.status, 413);
 
-    for (size, status) in [(MAX_BODY, 200), (MAX_BODY + 1, 413)] {
-        let mut client = site.connect().await;
-        client.write(format!("{head}Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n")).await;
-        client.write([&bytes[..size], b"\r\n0\r\n\r\n"].concat()).await;
-        if status == 200 {
-            let (id, _) = site.asked().await;
-            site.tell(id, hello());
+        for (size, status) in [(MAX_BODY, 200), (MAX_BODY + 1, 413)] {
+            let mut client = site.connect().await;
+            client.write(format!("{head}Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n")).await;
+            client.write([&bytes[..size], b"\r\n0\r\n\r\n"].concat()).await;
+            if status == 200 {
+                let (id, _) = site.asked().await;
+                site.tell(id, hello());
+            }
+            assert_eq!(client.reply().await.status, status);
         }
-        assert_eq!(client.reply().await.status, status);
     }
 }
 
 #[tokio::test]
 async fn text_that_cannot_fit_is_refused_in_the_vendors_words() {
-    let mut site = Site::new(Config::default()).await;
     let most = 8 * CONTEXT as usize;
-    site.read(saying("é".repeat(most))).await.unwrap();
-    let too_long = body(saying("é".repeat(most + 1)));
-
-    let openai = site.read_raw(CHAT, &[], too_long.as_bytes()).await.unwrap_err();
-    assert_eq!(openai.summary(), "400 context_length_exceeded");
-    let words = "This model's maximum context length is 2016 tokens. \
-                 However, your messages resulted in 2049 tokens.";
-    assert_eq!(openai.error("message"), words);
-    let anthropic = site.read_raw(CHAT, &["x-api-key: k"], too_long.as_bytes()).await.unwrap_err();
-    assert_eq!(anthropic.error("message"), "prompt is too long: 2049 tokens > 2016 maximum");
+    let openai = "This model's maximum context length is 2016 tokens. \
+                  However, your messages resulted in 2049 tokens.";
+    for api in APIS {
+        let mut site = Site::of(api).await;
+        site.read(api.saying("é".repeat(most))).await.unwrap();
+        let reply = site.read(api.saying("é".repeat(most + 1))).await.unwrap_err();
+        assert_eq!(
+            reply.summary(),
+            api.by_vendor("400 context_length_exceeded", "400 invalid_request_error")
+        );
+        assert_eq!(
+            reply.error("message"),
+            api.by_vendor(openai, "prompt is too long: 2049 tokens > 2016 maximum")
+        );
+    }
 }

@@ -2,12 +2,19 @@
 //! paused clock; the others use loopback.
 
 mod access;
+mod apis;
+mod banner;
+mod bodies;
+mod chat;
 mod client;
 mod connections;
+mod counting;
 mod harness;
 mod limits;
+mod messages;
 mod queue;
-mod reading;
+mod responses;
 mod room;
 mod routes;
-mod writing;
+mod script;
+mod warnings;

@@ -5,29 +5,31 @@ use pooled_protocol::problem::Code;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::client::data;
+use crate::apis::APIS;
 use crate::harness::*;
 
 #[tokio::test]
 async fn eight_wait_in_order_and_the_ninth_is_refused() {
-    let mut site = Site::new(Config::default()).await;
-    let (mut running, mut id) = site.begin(json!({})).await;
-    let mut waiting = Vec::new();
-    for _ in 0..8 {
-        waiting.push(site.enqueue(json!({})).await);
-    }
-    let ninth = site.read(json!({})).await.unwrap_err();
-    assert_eq!(ninth.summary(), "429 rate_limit_exceeded retry 5");
-    let ninth =
-        site.read_raw(CHAT, &["x-api-key: k"], body(json!({})).as_bytes()).await.unwrap_err();
-    assert_eq!((ninth.status, &*ninth.error("type")), (529, "overloaded_error"));
+    for api in APIS {
+        let mut site = Site::new(Config::default()).await.speaking(api);
+        let (mut running, mut id) = site.begin(json!({})).await;
+        let mut waiting = Vec::new();
+        for _ in 0..8 {
+            waiting.push(site.enqueue(json!({})).await);
+        }
+        let ninth = site.read(json!({})).await.unwrap_err();
+        assert_eq!(
+            ninth.summary(),
+            api.by_vendor("429 rate_limit_exceeded retry 5", "529 overloaded_error retry 5")
+        );
 
-    waiting.iter().rev().for_each(|&(_, id)| site.tell(id, [counted(9)]));
-    for next in waiting {
-        site.tell(id, hello());
-        assert_eq!(running.reply().await.status, 200);
-        (running, id) = next;
-        assert_eq!(site.asked().await.0, id);
+        waiting.iter().rev().for_each(|&(_, id)| site.tell(id, [counted(9)]));
+        for next in waiting {
+            site.tell(id, hello());
+            assert_eq!(running.reply().await.status, 200);
+            (running, id) = next;
+            assert_eq!(site.asked().await.0, id);
+        }
     }
 }
 
@@ -41,19 +43,28 @@ async fn with_no_queue_it_serves_only_when_idle() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiting_stream_gets_a_real_400_however_late_the_count() {
-    let mut site = Site::in_memory(Config::default()).await;
-    let _running = site.begin(json!({})).await;
-    for (count, status) in [(counted(CONTEXT - 32), 200), (failed(Code::BadRequest), 400)] {
+    for api in APIS {
+        let mut site = Site::in_memory(Config::default()).await.speaking(api);
+        let _running = site.begin(json!({})).await;
+        for (count, status) in [(counted(CONTEXT - 32), 200), (failed(Code::BadRequest), 400)] {
+            let (mut client, id) = site.enqueue(json!({"stream": true})).await;
+            site.tell(id, [count]);
+            assert_eq!(client.head().await.status, status);
+        }
         let (mut client, id) = site.enqueue(json!({"stream": true})).await;
-        site.tell(id, [count]);
-        assert_eq!(client.head().await.status, status);
+        wait(25).await;
+        site.tell(id, [counted(CONTEXT - 31)]);
+        let reply = client.reply().await;
+        assert_eq!(
+            reply.summary(),
+            api.by_vendor("400 context_length_exceeded", "400 invalid_request_error")
+        );
+        let words = api.by_vendor(
+            "is 2016 tokens. However, your messages resulted in 2017",
+            "2017 tokens > 2016",
+        );
+        assert!(reply.body.contains(words), "{reply:?}");
     }
-    let (mut client, id) = site.enqueue(json!({"stream": true})).await;
-    wait(25).await;
-    site.tell(id, [counted(CONTEXT - 31)]);
-    let reply = client.reply().await;
-    assert_eq!(reply.summary(), "400 context_length_exceeded");
-    assert!(reply.body.contains("is 2016 tokens") && reply.body.contains("in 2017 tokens"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -70,22 +81,24 @@ async fn a_request_is_not_asked_while_it_is_being_counted() {
 
 #[tokio::test]
 async fn closing_the_connection_cancels() {
-    for stream in [false, true] {
-        let mut site = Site::new(Config::default()).await;
-        let (mut running, first) = site.begin(json!({"stream": stream})).await;
-        site.tell(first, [ACCEPTED, text(0, "Hel")]);
-        if stream {
-            running.head().await;
+    for api in APIS {
+        for stream in [false, true] {
+            let mut site = Site::new(Config::default()).await.speaking(api);
+            let (mut running, first) = site.begin(json!({"stream": stream})).await;
+            site.tell(first, [ACCEPTED, text(0, "Hel")]);
+            if stream {
+                running.head().await;
+            }
+            let (leaving, second) = site.enqueue(json!({"stream": stream})).await;
+            let (_staying, third) = site.enqueue(json!({})).await;
+            site.tell(third, [counted(9)]);
+            drop(leaving);
+            assert_eq!(site.frame().await, ToHost::Cancel { id: second });
+            drop(running);
+            assert_eq!(site.frame().await, ToHost::Cancel { id: first });
+            site.tell(first, [text(0, "too late")]);
+            assert_eq!(site.asked().await.0, third);
         }
-        let (leaving, second) = site.enqueue(json!({"stream": stream})).await;
-        let (_staying, third) = site.enqueue(json!({})).await;
-        site.tell(third, [counted(9)]);
-        drop(leaving);
-        assert_eq!(site.frame().await, ToHost::Cancel { id: second });
-        drop(running);
-        assert_eq!(site.frame().await, ToHost::Cancel { id: first });
-        site.tell(first, [text(0, "too late")]);
-        assert_eq!(site.asked().await.0, third);
     }
 }
 
@@ -115,30 +128,41 @@ async fn a_stream_is_never_silent_for_over_10_s() {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_room_is_a_504_after_5_minutes_or_30_in_its_queue() {
-    let mut site = Site::in_memory(Config::default()).await;
-    let queued = Event::Queued { ahead: 1 };
-    let cases = [(vec![], 5), (vec![ACCEPTED, queued], 30), (vec![ACCEPTED, Event::Started], 5)];
-    for (events, minutes) in cases {
-        let start = Instant::now();
-        assert_eq!(site.answered(json!({}), &events).await.summary(), "504 timeout");
-        assert_eq!(start.elapsed().as_secs(), minutes * 60);
-        assert!(matches!(site.frame().await, ToHost::Cancel { .. }));
+    for api in APIS {
+        let mut site = Site::in_memory(Config::default()).await.speaking(api);
+        let queued = Event::Queued { ahead: 1 };
+        let cases =
+            [(vec![], 5), (vec![ACCEPTED, queued], 30), (vec![ACCEPTED, Event::Started], 5)];
+        for (events, minutes) in cases {
+            let start = Instant::now();
+            assert_eq!(
+                site.answered(json!({}), &events).await.summary(),
+                api.by_vendor("504 timeout", "504 timeout_error")
+            );
+            assert_eq!(start.elapsed().as_secs(), minutes * 60);
+            assert!(matches!(site.frame().await, ToHost::Cancel { .. }));
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn progress_keeps_a_request_and_those_behind_it_for_hours() {
-    let mut site = Site::in_memory(Config::default()).await;
-    let (_slow, slow) = site.begin(json!({})).await;
-    let (mut patient, id) = site.enqueue(json!({"stream": true})).await;
-    site.tell(id, [counted(9)]);
-    site.tell(slow, [ACCEPTED, Event::Started]);
-    for done in 0..24 {
-        wait(299).await;
-        site.tell(slow, [Event::Prefill { done, total: 24 }]);
+    for api in APIS {
+        let mut site = Site::in_memory(Config::default()).await.speaking(api);
+        let (_slow, slow) = site.begin(json!({})).await;
+        let (mut patient, id) = site.enqueue(json!({"stream": true})).await;
+        let reply = tokio::spawn(async move { patient.reply().await });
+        site.tell(id, [counted(9)]);
+        site.tell(slow, [ACCEPTED, Event::Queued { ahead: 1 }]);
+        wait(30 * 60 - 1).await;
+        site.tell(slow, [Event::Started]);
+        for done in 0..24 {
+            wait(299).await;
+            site.tell(slow, [Event::Prefill { done, total: 24 }]);
+        }
+        site.tell(slow, [failed(Code::Stopped)]);
+        assert_eq!(site.asked().await.0, id);
+        site.tell(id, hello());
+        assert!(api.ends_well(&reply.await.unwrap().body));
     }
-    site.tell(slow, [failed(Code::Stopped)]);
-    assert_eq!(site.asked().await.0, id);
-    site.tell(id, hello());
-    assert_eq!(data(&patient.reply().await.body).pop().unwrap(), "[DONE]");
 }

@@ -2,6 +2,7 @@ use pooled_api::Config;
 use pooled_protocol::frame::ToHost;
 use serde_json::json;
 
+use crate::apis::Api::Chat;
 use crate::harness::*;
 
 #[tokio::test]
@@ -48,7 +49,7 @@ async fn health_counts_open_and_served_requests() {
 #[tokio::test]
 async fn paths_are_read_as_people_type_them() {
     let mut site = Site::new(Config::default()).await;
-    let body = body(json!({}));
+    let body = Chat.body(json!({}));
     for path in ["/chat/completions", "/v1/v1/chat/completions/", "/v1//chat/completions?beta=1"] {
         let target = format!("POST {path}");
         site.read_raw(&target, &["Content-Type: text/plain"], body.as_bytes()).await.unwrap();
@@ -68,7 +69,13 @@ async fn what_is_not_served_says_so() {
         assert_eq!(reply.summary(), "404 not_found");
         assert!(reply.error("message").contains("not served"));
     }
-    for (target, allow) in [("GET /v1/chat/completions", "POST"), ("PUT /health", "GET, HEAD")] {
+    let wrong = [
+        ("GET /v1/chat/completions", "POST"),
+        ("GET /v1/responses/input_tokens", "POST"),
+        ("POST /v1/responses/resp_1", "GET, HEAD, DELETE"),
+        ("PUT /health", "GET, HEAD"),
+    ];
+    for (target, allow) in wrong {
         let reply = site.fetch(target, &[]).await;
         assert_eq!(reply.summary(), "405 method_not_allowed");
         assert_eq!(reply.header("allow"), Some(allow));
@@ -85,8 +92,10 @@ async fn what_is_not_served_says_so() {
 async fn the_room_learns_the_program_and_not_the_user() {
     let mut site = Site::new(Config::default()).await;
     let mut client = site.connect().await;
-    let body = body(json!({"user": "ada", "metadata": {"name": "ada"}}));
-    client.send(CHAT, &["User-Agent: agent/1.2 (Linux; ada-laptop)"], body.as_bytes()).await;
+    let body = Chat.body(json!({"user": "ada", "metadata": {"name": "ada"}}));
+    client
+        .send(Chat.target(), &["User-Agent: agent/1.2 (Linux; ada-laptop)"], body.as_bytes())
+        .await;
     let frame = site.frame().await;
     assert!(matches!(&frame, ToHost::Ask { client, .. } if client == "agent/1.2"));
     assert!(!format!("{frame:?}").contains("ada"));

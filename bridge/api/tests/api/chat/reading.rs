@@ -2,11 +2,9 @@ use pooled_api::Config;
 use pooled_protocol::request::*;
 use serde_json::{Value, json};
 
+use crate::apis::Api::Chat;
 use crate::harness::*;
-
-fn user(text: &str) -> Message {
-    Message::User(text.into())
-}
+use crate::script::*;
 
 fn function(name: &str) -> Value {
     json!({"type": "function", "function": {"name": name}})
@@ -88,15 +86,11 @@ async fn a_history_is_merged_and_its_results_sorted() {
     ]);
     let request = site.read(json!({"messages": messages})).await.unwrap();
 
-    let call =
-        |id: &str, json: &str| Call { id: id.into(), name: "f".into(), arguments: json.into() };
-    let result =
-        |id: &str, text: &str| Message::ToolResult { call_id: id.into(), text: text.into() };
-    let calls = vec![call("a", "{\"z\": 1}"), call("b", "{\"k\":2}"), call("c", "{}")];
+    let calls = [["a", "f", "{\"z\": 1}"], ["b", "f", "{\"k\":2}"], ["c", "f", "{}"]];
     let notes = "[image not shown: text-only model]\n[file not shown: text-only model]";
     let expected = [
         user(&format!("Look\n{notes}\n\n<|im_end|>")),
-        Message::Assistant { reasoning: Some("Hm.".into()), text: "Well.".into(), calls },
+        assistant(Some("Hm."), "Well.", &calls),
         result("a", "first"),
         result("b", "[content not shown: text-only model]"),
         result("stray", "{\"rows\":3}"),
@@ -159,8 +153,8 @@ async fn a_bad_field_is_named() {
         (one(json!({"role": "function", "content": ""})), "messages[0].role"),
         (one(json!({"role": "robot", "content": ""})), "messages[0].role"),
         (one(json!({"role": "user"})), "messages[0].content"),
-        (saying(7), "messages[0].content"),
-        (saying(json!(["Hear", {"type": "input_audio"}])), "messages[0].content[1].type"),
+        (Chat.saying(7), "messages[0].content"),
+        (Chat.saying(json!(["Hear", {"type": "input_audio"}])), "messages[0].content[1].type"),
         (json!({"temperature": "hot"}), "temperature"),
         (json!({"temperature": 2.01}), "temperature"),
         (json!({"top_p": 1e300}), "top_p"),
@@ -184,38 +178,6 @@ async fn a_bad_field_is_named() {
         (json!({"tools": [{"type": "mcp"}], "tool_choice": "required"}), "tool_choice"),
         (json!({"response_format": {"type": "json_schema"}}), "response_format.json_schema.schema"),
     ];
-    for (fields, path) in cases {
-        let reply = site.read(fields).await.expect_err(path);
-        assert_eq!((reply.status, &*reply.error("type")), (400, "invalid_request_error"));
-        assert!(reply.error("message").starts_with(&format!("`{path}` ")), "{}", reply.body);
-    }
+    site.refuses(cases).await;
     assert_eq!(site.read(json!({"stop": [1]})).await.unwrap_err().error("param"), "stop[0]");
-}
-
-#[tokio::test]
-async fn a_bom_and_half_an_emoji_are_read() {
-    let mut site = Site::new(Config::default()).await;
-    let content = r"\ud83d \ud83d\ude00 \uDE00\ud83d\ud83d\ude00 \\ud83d 日本";
-    let body =
-        format!("\u{feff}{{\"messages\":\r\n[{{\"role\":\"user\",\"content\":\"{content}\"}}]}}");
-    let request = site.read_raw(CHAT, &[], body.as_bytes()).await.unwrap();
-    assert_eq!(request.messages, [user("\u{fffd} 😀 \u{fffd}\u{fffd}😀 \\ud83d 日本")]);
-}
-
-#[tokio::test]
-async fn an_unreadable_body_names_its_cause() {
-    let mut site = Site::new(Config::default()).await;
-    let deep = "[".repeat(100_000);
-    let cases: [(&[&str], &[u8], &str); 6] = [
-        (&[], b"{\"a\": \"\\ud83d\",\n \"b\": }", "line 2 column 7"),
-        (&[], b"{\"a\": \"\xff\\", "line 1"),
-        (&[], b"", "not JSON"),
-        (&[], b"[]", "must be an object"),
-        (&[], deep.as_bytes(), "recursion limit"),
-        (&["Content-Encoding: gzip"], b"\x1f\x8b", "Content-Encoding: gzip"),
-    ];
-    for (headers, body, cause) in cases {
-        let reply = site.read_raw(CHAT, headers, body).await.unwrap_err();
-        assert!(reply.status == 400 && reply.error("message").contains(cause), "{reply:?}");
-    }
 }

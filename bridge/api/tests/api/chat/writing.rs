@@ -6,18 +6,7 @@ use serde_json::{Value, json};
 
 use crate::client::data;
 use crate::harness::*;
-
-fn piece(choice: u8, piece: Piece) -> Event {
-    Event::Piece { choice, piece }
-}
-
-fn call(choice: u8, name: &str) -> Event {
-    piece(choice, Piece::CallStart { name: name.into() })
-}
-
-fn arguments(choice: u8, fragment: &str) -> Event {
-    piece(choice, Piece::CallArguments(fragment.into()))
-}
+use crate::script::*;
 
 /// Two choices: one that reasons and speaks, and one with a whole call and a cut one.
 fn two_choices() -> Vec<Event> {

@@ -1,0 +1,3 @@
+mod reading;
+mod store;
+mod writing;
