@@ -23,6 +23,11 @@ impl<S: Stage> Ring<S> {
         self.stages.iter().map(Stage::slots).min().unwrap_or(0)
     }
 
+    /// The checkpoints that every stage has, where the model has recurrent state.
+    pub fn checkpoints(&self) -> Option<u32> {
+        self.stages.iter().filter_map(Stage::checkpoints).min()
+    }
+
     /// Hands a pass on until a stage concludes it, so the outcome is never `Forward`.
     pub async fn run(&mut self, mut pass: Pass) -> Result<Outcome, Problem> {
         let count = self.stages.len();

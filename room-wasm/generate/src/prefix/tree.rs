@@ -61,6 +61,12 @@ impl Trees {
         path
     }
 
+    /// Whether all of `sequence` is cached, here or in `running`.
+    pub fn cover(&self, running: &Sequence, sequence: &Sequence) -> bool {
+        sequence.starts(&running.owner, &running.tokens)
+            || self.longest(&sequence.owner, &sequence.tokens).length == sequence.tokens.len()
+    }
+
     /// Makes `sequence` the latest used. The pages that this adds have no slot.
     pub fn insert(&mut self, Sequence { owner, tokens }: &Sequence) -> Path {
         let mut path = self.longest(owner, tokens);

@@ -9,6 +9,7 @@ use pooled_protocol::pass::*;
 use pooled_protocol::problem::{Code, Problem};
 
 use crate::cache::slots::Slots;
+use crate::cache::state::State;
 
 /// The stage after the first takes this many rows, and a ring of one as well.
 pub const MAX_ROWS: u32 = 8;
@@ -28,6 +29,8 @@ pub struct Stagehand {
     pub hanging_pass: Option<usize>,
     /// Those of a ring that is made from now on.
     pub slots: u32,
+    /// Likewise. With any number, the ring has recurrent state.
+    pub checkpoints: Option<u32>,
 }
 
 /// Runs one layer. Its activations are the tokens' ids.
@@ -36,6 +39,7 @@ pub struct Scripted {
     layers: u32,
     cache: Vec<u32>,
     slots: Slots,
+    state: Option<State>,
     hand: Rc<RefCell<Stagehand>>,
 }
 
@@ -43,7 +47,8 @@ pub fn ring(layers: u32, hand: &Rc<RefCell<Stagehand>>) -> Ring<Scripted> {
     let stage = |layer| {
         // The ring has to go by the stage with the fewest.
         let slots = Slots::new(hand.borrow().slots + layers - 1 - layer);
-        Scripted { layer, layers, cache: Vec::new(), slots, hand: hand.clone() }
+        let state = hand.borrow().checkpoints.map(|count| State::new(count + layers - 1 - layer));
+        Scripted { layer, layers, cache: Vec::new(), slots, state, hand: hand.clone() }
     };
     Ring::new((0..layers).map(stage).collect())
 }
@@ -55,6 +60,10 @@ impl Stage for Scripted {
 
     fn slots(&self) -> u32 {
         self.slots.count()
+    }
+
+    fn checkpoints(&self) -> Option<u32> {
+        self.state.as_ref().map(State::checkpoints)
     }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
@@ -88,22 +97,27 @@ impl Stage for Scripted {
 
 impl Scripted {
     fn cache(&mut self, pass: &Pass, tokens: &[u32]) {
-        self.slots.apply(&pass.ops, &mut self.cache);
+        self.slots.apply(&pass.ops, &mut self.cache, self.state.as_mut());
         assert_eq!(pass.pos as usize, self.cache.len(), "the cache does not reach the pass");
         assert!((1..=self.max_rows() as usize).contains(&tokens.len()));
+        self.state.iter_mut().for_each(|state| state.read(&self.cache, tokens));
         self.cache.extend(tokens);
+    }
+
+    fn lose_everything(&mut self) {
+        self.cache.clear();
+        self.slots.clear();
+        self.state = self.checkpoints().map(State::new);
     }
 
     async fn misbehave(&mut self) -> Result<(), Problem> {
         let this = Some(self.hand.borrow().passes.len() - 1);
         if self.hand.borrow().hanging_pass == this {
-            self.cache.clear();
-            self.slots.clear();
+            self.lose_everything();
             std::future::pending::<()>().await;
         }
         if self.hand.borrow().failing_pass == this {
-            self.cache.clear();
-            self.slots.clear();
+            self.lose_everything();
             return Err(Problem::new(Code::GpuLost, "lost"));
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! Reuse of the running sequence, and in the modules below, of saved ones.
 
+mod checkpoints;
 mod interleaving;
 mod rig;
 mod simulation;
 pub mod slots;
+pub mod state;
 
 use pooled_generate::fixtures;
 use pooled_protocol::event::{Ending, Event};

@@ -1,4 +1,5 @@
-//! A generator whose stages have slots, and prompts that are exactly their text.
+//! A generator whose stages have slots, and prompts that are exactly their text, a token for each
+//! character: `(` opens a turn, `)` ends it, and `^` opens reasoning.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -10,8 +11,11 @@ use pooled_protocol::invite::PublicKey;
 use pooled_protocol::pass::{CacheOp, PAGE};
 use pooled_protocol::request::Request;
 
-use crate::harness::{ALICE, CONTEXT, ask, prompter, tokens, with_template};
+use crate::harness::{ALICE, CONTEXT, ask, notation, prompter, tokens, with_template};
 use crate::stages::{self, Scripted, Stagehand};
+
+const TEMPLATE: &str = "{% for m in messages %}{{ m.content | replace('(', '<|im_start|>') \
+    | replace(')', '<|im_end|>') | replace('^', '<think>') }}{% endfor %}";
 
 pub struct Rig {
     prompter: Prompter,
@@ -29,9 +33,16 @@ struct Asker {
 
 impl Rig {
     pub fn new(stages: u32, slots: u32) -> Self {
-        let prompter =
-            prompter(&with_template("{% for m in messages %}{{ m.content }}{% endfor %}"));
-        let hand = Rc::new(RefCell::new(Stagehand { slots, ..Stagehand::default() }));
+        Self::with(stages, slots, None)
+    }
+
+    pub fn recurrent(stages: u32, slots: u32, checkpoints: u32) -> Self {
+        Self::with(stages, slots, Some(checkpoints))
+    }
+
+    pub fn with(stages: u32, slots: u32, checkpoints: Option<u32>) -> Self {
+        let prompter = prompter(&with_template(TEMPLATE));
+        let hand = Rc::new(RefCell::new(Stagehand { slots, checkpoints, ..Stagehand::default() }));
         let generator = Generator::new(stages::ring(stages, &hand), prompter.vocabulary(), CONTEXT);
         Self { prompter, generator, hand, asker: ALICE, passes_allowed: None }
     }
@@ -70,7 +81,7 @@ impl Rig {
             match *op {
                 CacheOp::Save { page, .. } => saved.push(page),
                 CacheOp::Restore { page, .. } => restored.push(page),
-                CacheOp::RollBack(_) => {}
+                _ => {}
             }
         }
         (saved, restored)
@@ -87,6 +98,11 @@ impl Listener for Asker {
         self.passes_allowed = self.passes_allowed.map(|left| left.saturating_sub(1));
         cancelled
     }
+}
+
+/// The text that the rig reads as `tokens`.
+pub fn text(tokens: &[u32]) -> String {
+    notation(tokens).replace('«', "(").replace('»', ")").replace('⟨', "^")
 }
 
 /// A full page of each letter, then `rest`.

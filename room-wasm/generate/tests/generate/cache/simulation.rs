@@ -1,13 +1,13 @@
-//! Random jobs of several owners, with cancels and failures. The stages check every copy, and the
-//! rig what the model saw.
+//! Random jobs of several owners, with cancels and failures. The stages check every copy and
+//! their recurrent state, and the rig what the model saw.
 
 use fastrand::Rng;
 use pooled_protocol::invite::PublicKey;
 use pooled_protocol::pass::{PAGE, Rows};
 use pooled_protocol::request::Request;
 
-use super::rig::Rig;
-use crate::harness::{ask, notation};
+use super::rig::{Rig, text};
+use crate::harness::ask;
 
 const JOBS: usize = 120;
 const LONGEST: usize = 6 * PAGE as usize;
@@ -18,6 +18,7 @@ struct Simulation {
     rng: Rng,
     rig: Rig,
     slots: u32,
+    checkpoints: Option<u32>,
     /// For each owner, every sequence that the stages have read since the last failure.
     read: [Vec<String>; 3],
     /// Whose the running sequence is.
@@ -29,20 +30,34 @@ struct Simulation {
 
 #[test]
 fn the_stages_always_hold_what_is_claimed() {
-    for (seed, slots) in (0..45).zip([0, 1, 2, 3, 4, 6, 9, 14, PLENTY].into_iter().cycle()) {
-        println!("seed {seed}, {slots} slots");
+    simulate(0..45, None);
+}
+
+#[test]
+fn recurrent_state_is_always_that_of_the_claimed_tokens() {
+    for (round, checkpoints) in (0..).zip([0, 1, 2, 3, 8, PLENTY]) {
+        simulate(9 * round..9 * (round + 1), Some(checkpoints));
+    }
+}
+
+fn simulate(seeds: std::ops::Range<u64>, checkpoints: Option<u32>) {
+    for (seed, slots) in seeds.zip([0, 1, 2, 3, 4, 6, 9, 14, PLENTY].into_iter().cycle()) {
+        println!("seed {seed}, {slots} slots, {checkpoints:?} checkpoints");
         let mut rng = Rng::with_seed(seed);
         let mut simulation = Simulation {
-            rig: Rig::new(rng.u32(1..=3), slots),
+            rig: Rig::with(rng.u32(1..=3), slots, checkpoints),
             rng,
             slots,
+            checkpoints,
             read: Default::default(),
             running: None,
             prompts: vec![String::new()],
             restored_pages: 0,
         };
         (0..JOBS).for_each(|_| simulation.job());
-        assert_eq!(simulation.restored_pages > 0, slots > 1);
+        if checkpoints.is_none_or(|count| count >= 8 && slots >= 9) {
+            assert_eq!(simulation.restored_pages > 0, slots > 1);
+        }
     }
 }
 
@@ -65,6 +80,7 @@ impl Simulation {
 
         let cached = self.rig.run(&request, &script);
         self.check(owner, &prompt, cached);
+        self.check_choices(&prompt);
         self.record(owner, &prompt);
         let passes = self.rig.hand.borrow().passes.len();
         if failing.into_iter().chain(hanging).any(|pass| pass < passes) {
@@ -73,14 +89,26 @@ impl Simulation {
     }
 
     /// Never more than the owner's own, all of that where slots abound, and never less than runs.
+    /// Recurrent state is found only where it was left or copied, at the end of what was read.
     fn check(&self, owner: usize, prompt: &str, cached: usize) {
         let reusable = prompt[..prompt.len() - 1].bytes();
-        let shared =
-            |read: &String| read.bytes().zip(reusable.clone()).take_while(|(a, b)| a == b).count();
+        let shared = |read: &String| {
+            let length = read.bytes().zip(reusable.clone()).take_while(|(a, b)| a == b).count();
+            if self.checkpoints.is_none() || length == read.len() { length } else { 0 }
+        };
         let most = self.read[owner].iter().map(shared).max().unwrap_or(0);
         let running = self.read[owner].last().filter(|_| self.running == Some(owner));
-        let least = if self.slots == PLENTY { most } else { running.map_or(0, shared) };
+        let abound = self.slots == PLENTY && self.checkpoints.is_none_or(|count| count == PLENTY);
+        let least = if abound { most } else { running.map_or(0, shared) };
         assert!((least..=most).contains(&cached), "{cached} cached, not {least} to {most}");
+    }
+
+    /// One checkpoint is enough for the further choices to read little again.
+    fn check_choices(&self, prompt: &str) {
+        let hand = self.rig.hand.borrow();
+        let back = hand.passes.windows(2).filter(|pair| pair[1].pos <= pair[0].pos);
+        let most = back.map(|pair| prompt.len() - pair[1].pos as usize).max().unwrap_or(0);
+        assert!(most <= 64 || self.checkpoints == Some(0), "a choice read {most} tokens again");
     }
 
     fn record(&mut self, owner: usize, prompt: &str) {
@@ -90,7 +118,7 @@ impl Simulation {
             if !pass.ops.is_empty() {
                 read.push(prompt[..pass.pos as usize].into());
             }
-            *read.last_mut().unwrap() += &notation(tokens);
+            *read.last_mut().unwrap() += &text(tokens);
             self.running = Some(owner);
         }
         self.prompts.extend(read.last().cloned());
@@ -109,7 +137,16 @@ impl Simulation {
         if prompt.is_empty() || self.rng.u8(..5) > 0 {
             prompt += &self.letters(1..600);
         }
+        for _ in 0..self.rng.u8(..3) {
+            let opening = self.rng.choice([")\n(a\n", ")\n(a\n^", ")\n(b\n"]).unwrap();
+            let longest = if self.rng.bool() { 1 } else { 150 };
+            prompt += &(opening.to_string() + &self.letters(0..longest));
+        }
         prompt.truncate(if self.rng.u8(..4) == 0 { self.edge() } else { LONGEST });
+        if prompt.trim_end().ends_with('^') {
+            // Or the prompter would close the reasoning.
+            prompt.push('a');
+        }
         prompt
     }
 

@@ -2,6 +2,8 @@
 
 use pooled_protocol::pass::{CacheOp, PAGE};
 
+use super::state::State;
+
 /// Each holds a page with all the tokens before it, since its keys and values depend on them too.
 pub struct Slots(Vec<Option<Vec<u32>>>);
 
@@ -18,7 +20,7 @@ impl Slots {
         self.0.fill(None);
     }
 
-    pub fn apply(&mut self, ops: &[CacheOp], cache: &mut Vec<u32>) {
+    pub fn apply(&mut self, ops: &[CacheOp], cache: &mut Vec<u32>, mut state: Option<&mut State>) {
         let (mut found, mut restored) = (cache.clone(), Vec::new());
         for &op in ops {
             match op {
@@ -38,6 +40,13 @@ impl Slots {
                     assert_eq!(cache[..start(page)], copy[..start(page)], "after other tokens");
                     cache.clone_from(copy);
                     restored.push(page);
+                }
+                CacheOp::Checkpoint(index) => state.as_mut().expect("no state").save(index),
+                CacheOp::Rewind(index) => {
+                    let position = state.as_mut().expect("no state").restore(index);
+                    assert!(position <= cache.len(), "a checkpoint past the cache's end");
+                    cache.truncate(position);
+                    found.truncate(position);
                 }
             }
         }
