@@ -37,7 +37,8 @@ impl Agents {
                 "ANTHROPIC_BASE_URL={origin} ANTHROPIC_API_KEY={key} \\\n\
                  ANTHROPIC_MODEL=pooled ANTHROPIC_DEFAULT_HAIKU_MODEL=pooled \\\n\
                  CLAUDE_CODE_MAX_CONTEXT_TOKENS={told} CLAUDE_CODE_MAX_OUTPUT_TOKENS={output} \\\n\
-                 CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \\\n\
+                 CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 \
+                 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \\\n\
                  claude{flags}\n"
             )
     }

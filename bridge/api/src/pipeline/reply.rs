@@ -90,7 +90,8 @@ impl<W: Writer> Reply<W> {
         match outcome {
             Ok(event) => self.writer.event(&event, &self.answer, &mut self.out),
             Err(error) => {
-                tracing::info!(request = self.answer.request_id, cause = ?error.cause, "stream failed");
+                let request = &self.answer.request_id;
+                tracing::info!(request, cause = ?error.cause, "stream failed");
                 self.answer.cut();
                 self.writer.fail(&error, &self.answer, &mut self.out);
             }

@@ -50,10 +50,11 @@ async fn counts() {
     let cases: [(usize, Make); 6] = [
         (1_500_000, |api, n| api.saying("é".repeat(n))),
         (1_000, turns),
-        (
-            1_024,
-            |api, n| json!({"tools": Value::from_iter((0..n).map(|n| api.tool(&n.to_string(), json!({}))))}),
-        ),
+        (1_024, |api, n| {
+            json!({
+                "tools": Value::from_iter((0..n).map(|n| api.tool(&n.to_string(), json!({})))),
+            })
+        }),
         (128, |api, n| json!({"tools": [api.tool(&"f".repeat(n), json!({}))]})),
         (32_000, |api, n| json!({"tools": [api.tool("f", schema_of(n))]})),
         (32_000, |api, n| api.format(schema_of(n))),
@@ -76,7 +77,11 @@ async fn counts_that_only_some_apis_have() {
     check_counts(Api::Messages, &stopping).await;
     let alternatives: (usize, Make) = (20, |_, n| json!({"top_logprobs": n}));
     check_counts(Api::Chat, &[alternatives, (4, |_, n| json!({"n": n}))]).await;
-    let namespaced: Make = |_, n| json!({"tools": [{"type": "namespace", "name": "n", "tools": [{"name": "f".repeat(n - 2)}]}]});
+    let namespaced: Make = |_, n| {
+        json!({
+            "tools": [{"type": "namespace", "name": "n", "tools": [{"name": "f".repeat(n - 2)}]}],
+        })
+    };
     let calls: Make = |_, n| json!({"max_tool_calls": n});
     check_counts(Api::Responses, &[alternatives, (128, calls), (128, namespaced)]).await;
 }

@@ -10,7 +10,8 @@ async fn models_come_in_each_vendors_shape() {
     let site = Site::new(Config::default()).await;
     let list = site.fetch("GET /v1/models", &[]).await.json();
     let entry = json!({
-        "id": "pooled/tiny", "object": "model", "created": list["data"][0]["created"].as_u64().unwrap(),
+        "id": "pooled/tiny", "object": "model",
+        "created": list["data"][0]["created"].as_u64().unwrap(),
         "owned_by": "pooled", "max_model_len": CONTEXT, "context_length": CONTEXT,
     });
     assert_eq!(list, json!({"object": "list", "data": [entry]}));

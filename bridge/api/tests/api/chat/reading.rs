@@ -123,7 +123,11 @@ async fn schemas_keep_their_order_and_vendor_tools_are_dropped() {
 #[tokio::test]
 async fn every_tool_choice_is_read() {
     let mut site = Site::new(Config::default()).await;
-    let subset = |mode, name| json!({"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": [function(name)]}});
+    let subset = |mode, name| {
+        json!({
+            "type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": [function(name)]},
+        })
+    };
     let cases = [
         (json!("auto"), 2, ToolChoice::Free),
         (json!("none"), 0, ToolChoice::Free),

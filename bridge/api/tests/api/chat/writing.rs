@@ -45,7 +45,9 @@ async fn a_whole_reply() {
     assert!(id.starts_with("chatcmpl-") && call_id.starts_with("call_"));
     let call =
         json!({"id": call_id, "type": "function", "function": {"name": "f", "arguments": "{}"}});
-    let first = json!({"role": "assistant", "content": "é\n\n😀", "refusal": null, "reasoning_content": "Hm"});
+    let first = json!({
+        "role": "assistant", "content": "é\n\n😀", "refusal": null, "reasoning_content": "Hm",
+    });
     let second =
         json!({"role": "assistant", "content": null, "refusal": null, "tool_calls": [call]});
     let expected = json!({
@@ -70,7 +72,10 @@ async fn a_stream() {
     let chunks = data(&reply.body);
     let chunk = |choices: Value| {
         let (id, created) = (&chunks[0]["id"], &chunks[0]["created"]);
-        json!({"id": id, "object": "chat.completion.chunk", "created": created, "model": "pooled/tiny", "choices": choices})
+        json!({
+            "id": id, "object": "chat.completion.chunk", "created": created, "model": "pooled/tiny",
+            "choices": choices,
+        })
     };
     let change = |index, delta: Value, finish: Option<&str>| {
         chunk(json!([{"index": index, "delta": delta, "logprobs": null, "finish_reason": finish}]))
@@ -79,7 +84,9 @@ async fn a_stream() {
     assert_ne!(ids[0], ids[1]);
     let start = |at: usize, name| {
         let function = json!({"name": name, "arguments": ""});
-        json!({"tool_calls": [{"index": at, "id": ids[at], "type": "function", "function": function}]})
+        json!({
+            "tool_calls": [{"index": at, "id": ids[at], "type": "function", "function": function}],
+        })
     };
     let more = |text| json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]});
     let mut last = chunk(json!([]));

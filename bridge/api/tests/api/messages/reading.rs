@@ -22,7 +22,10 @@ fn tool_result(id: &str, content: Value) -> Value {
 }
 
 fn deferred(name: &str) -> Value {
-    json!({"name": name, "description": "Does \"it\".", "input_schema": {"type": "object"}, "defer_loading": true})
+    json!({
+        "name": name, "description": "Does \"it\".", "input_schema": {"type": "object"},
+        "defer_loading": true,
+    })
 }
 
 fn reference(name: &str) -> Value {
@@ -35,7 +38,8 @@ const INPUT: &str = r#"{"z":1,"a":2}"#;
 async fn nulls_and_unknown_fields_change_nothing() {
     let mut fields =
         json!({"metadata": {"user_id": "x"}, "context_management": {}, "mcp_servers": []});
-    let optional = "system tools tool_choice thinking output_config output_format stop_sequences stream temperature";
+    let optional = "system tools tool_choice thinking output_config output_format \
+                    stop_sequences stream temperature";
     optional.split(' ').for_each(|key| fields[key] = Value::Null);
     assert_eq!(
         Site::of(Messages).await.read(fields).await.unwrap(),
@@ -109,7 +113,9 @@ async fn a_history_of_every_block() {
         said("user", json!([block("And?"), failure, tool_result("a", parts)])),
         said(
             "assistant",
-            json!([thinking("Visible.", "foreign"), {"type": "redacted_thinking"}, tool_use("c", "f")])
+            json!([
+                thinking("Visible.", "foreign"), {"type": "redacted_thinking"}, tool_use("c", "f"),
+            ])
         ),
         said("user", json!([{"type": "tool_result", "tool_use_id": "c"}])),
     ]);
@@ -221,7 +227,9 @@ async fn a_deferred_tool_is_described_where_it_is_first_referenced() {
 async fn a_history_can_add_and_remove_tools() {
     let change =
         |kind, name| json!({"type": kind, "tool": {"type": "tool_reference", "name": name}});
-    let defined = json!({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "c"}}});
+    let defined = json!({
+        "type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "c"}},
+    });
     let changes = json!([change("tool_removal", "a"), change("tool_addition", "b"), defined]);
     let fields = json!({
         "tools": [{"name": "a"}, deferred("b")],

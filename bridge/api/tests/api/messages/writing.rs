@@ -34,7 +34,8 @@ async fn a_whole_reply_which_reads_back_as_it_was_written() {
     ]);
     let expected = json!({
         "id": reply["id"], "type": "message", "role": "assistant", "model": "pooled/tiny",
-        "content": content, "stop_reason": "tool_use", "stop_sequence": null, "usage": usage(5, 4, 5, 2),
+        "content": content, "stop_reason": "tool_use", "stop_sequence": null,
+        "usage": usage(5, 4, 5, 2),
     });
     assert_eq!(reply, expected);
 
@@ -51,11 +52,20 @@ async fn a_stream() {
         &site.answered(json!({"stream": true}), &answer(every_kind(), Ending::Calls)).await.body,
     );
     let message = json!({
-        "id": events[0]["message"]["id"], "type": "message", "role": "assistant", "model": "pooled/tiny",
+        "id": events[0]["message"]["id"], "type": "message", "role": "assistant",
+        "model": "pooled/tiny",
         "content": [], "stop_reason": null, "stop_sequence": null, "usage": usage(9, 0, 0, 0),
     });
-    let start = |index, block| json!({"type": "content_block_start", "index": index, "content_block": block});
-    let delta = |index, kind, key: &str, text| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, key: text}});
+    let start = |index, block| {
+        json!({
+            "type": "content_block_start", "index": index, "content_block": block,
+        })
+    };
+    let delta = |index, kind, key: &str, text| {
+        json!({
+            "type": "content_block_delta", "index": index, "delta": {"type": kind, key: text},
+        })
+    };
     let stop = |index| json!({"type": "content_block_stop", "index": index});
     let ending = json!({"stop_reason": "tool_use", "stop_sequence": null});
     let expected = [

@@ -17,7 +17,8 @@ fn namespace(name: &str, tools: Value) -> Value {
 async fn nulls_and_unknown_fields_change_nothing() {
     let mut fields = json!({
         "input": "Hi", "truncation": "auto", "reasoning": {"summary": "auto"}, "background": false,
-        "text": {"verbosity": "low"}, "include": ["file_search_call.results"], "client_metadata": {},
+        "text": {"verbosity": "low"}, "include": ["file_search_call.results"],
+        "client_metadata": {},
     });
     let optional = "instructions tools tool_choice previous_response_id conversation prompt store \
                     max_output_tokens max_tool_calls top_logprobs parallel_tool_calls stream";
@@ -57,20 +58,38 @@ async fn every_setting_reaches_the_room() {
 async fn a_history_of_every_item() {
     let part = |kind, text| json!([{"type": kind, "text": text}]);
     let input = json!([
-        {"type": "message", "id": "msg_1", "role": "developer", "content": part("input_text", "Be kind.")},
-        {"role": "user", "content": [{"type": "input_text", "text": "Look"}, {"type": "input_image"}]},
+        {
+            "type": "message", "id": "msg_1", "role": "developer",
+            "content": part("input_text", "Be kind."),
+        },
+        {
+            "role": "user",
+            "content": [{"type": "input_text", "text": "Look"}, {"type": "input_image"}],
+        },
         {"type": "reasoning", "summary": [], "encrypted_content": null},
         {"type": "web_search_call"},
         {"type": "mcp_list_tools"},
         {"role": "developer", "content": "Hurry."},
-        {"type": "reasoning", "content": part("reasoning_text", "Stale"), "encrypted_content": SIGNATURE},
+        {
+            "type": "reasoning", "content": part("reasoning_text", "Stale"),
+            "encrypted_content": SIGNATURE,
+        },
         {"role": "assistant", "content": part("output_text", "Well.")},
-        {"type": "function_call", "call_id": "a", "namespace": "fan", "name": "set", "arguments": "{\"z\": 1}"},
+        {
+            "type": "function_call", "call_id": "a", "namespace": "fan", "name": "set",
+            "arguments": "{\"z\": 1}",
+        },
         {"type": "custom_tool_call", "call_id": "b", "name": "patch", "input": "\"x\"\n"},
         {"type": "custom_tool_call_output", "call_id": "b", "output": "Patched."},
         {"type": "function_call_output", "call_id": "a", "output": [{"type": "input_file"}]},
-        {"type": "reasoning", "summary": part("summary_text", "Summed."), "encrypted_content": "b3BhcXVl"},
-        {"type": "reasoning", "summary": part("summary_text", "Less"), "content": part("reasoning_text", "More.")},
+        {
+            "type": "reasoning", "summary": part("summary_text", "Summed."),
+            "encrypted_content": "b3BhcXVl",
+        },
+        {
+            "type": "reasoning", "summary": part("summary_text", "Less"),
+            "content": part("reasoning_text", "More."),
+        },
         {"role": "user", "content": "So?"},
     ]);
     let fields = json!({"instructions": "Be brief.", "input": input});
@@ -90,11 +109,18 @@ async fn a_history_of_every_item() {
 
 #[tokio::test]
 async fn every_kind_of_tool() {
-    let grammar = |name, syntax| json!({"type": "custom", "name": name, "format": {"type": "grammar", "syntax": syntax, "definition": "x"}});
+    let grammar = |name, syntax| {
+        json!({
+            "type": "custom", "name": name,
+            "format": {"type": "grammar", "syntax": syntax, "definition": "x"},
+        })
+    };
     let mut fan = namespace("fan", json!([grammar("a", "lark"), grammar("b", "regex")]));
     fan["description"] = json!("The fan.");
     fan["tools"][0]["description"] = json!("Does.");
-    let later = json!({"type": "function", "name": "f", "parameters": {}, "strict": true, "defer_loading": true});
+    let later = json!({
+        "type": "function", "name": "f", "parameters": {}, "strict": true, "defer_loading": true,
+    });
     let fields = json!({
         "tools": [function("f"), fan, {"type": "web_search"}, {"type": "tool_search"}],
         "input": ["Hi", {"type": "additional_tools", "tools": [later, {"type": "custom", "name": "free"}]}],
@@ -117,7 +143,9 @@ async fn every_kind_of_tool() {
 #[tokio::test]
 async fn every_tool_choice_is_read() {
     let mut site = Site::of(Responses).await;
-    let tools = json!([function("a"), {"type": "custom", "name": "b"}, namespace("n", json!([function("c")]))]);
+    let tools = json!([
+        function("a"), {"type": "custom", "name": "b"}, namespace("n", json!([function("c")])),
+    ]);
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
     let subset = |mode, tools| json!({"type": "allowed_tools", "mode": mode, "tools": tools});
     let cases = [

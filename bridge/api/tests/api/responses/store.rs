@@ -79,7 +79,11 @@ async fn a_reference_stands_for_a_stored_item() {
     let question = json!([{"id": "msg_q", "role": "user", "content": "Why?"}]);
     let first = site.answered(json!({"input": question}), &hello()).await.json();
     store(&mut site, json!({})).await;
-    let input = json!([{"id": "msg_q"}, {"type": "item_reference", "id": first["output"][0]["id"]}, {"id": "msg_q"}]);
+    let input = json!([
+        {
+            "id": "msg_q",
+        }, {"type": "item_reference", "id": first["output"][0]["id"]}, {"id": "msg_q"},
+    ]);
     let request = site.read(json!({"input": input})).await.unwrap();
     assert_eq!(request.messages, [user("Why?"), assistant(None, "Hello", &[]), user("Why?")]);
 }
@@ -115,7 +119,9 @@ async fn input_items_come_in_pages() {
     let page = get(&site, &format!("{id}/input_items")).await.json();
     let id = page["first_id"].as_str().unwrap();
     let content = json!([{"type": "input_text", "text": "Hi"}]);
-    let item = json!({"id": id, "type": "message", "role": "user", "status": "completed", "content": content});
+    let item = json!({
+        "id": id, "type": "message", "role": "user", "status": "completed", "content": content,
+    });
     assert_eq!(
         page,
         json!({"object": "list", "data": [item], "first_id": id, "last_id": id, "has_more": false})
@@ -163,7 +169,11 @@ async fn one_request_recalls_at_most_32_mb() {
         json!({"input": ["Hi", item, {"id": "small", "role": "user", "content": ""}]}),
     )
     .await;
-    let recalling = |last| json!({"input": Value::from_iter(vec![json!({"id": "big"}); 32].into_iter().chain([last]))});
+    let recalling = |last| {
+        json!({
+            "input": Value::from_iter(vec![json!({"id": "big"}); 32].into_iter().chain([last])),
+        })
+    };
     site.read(recalling(json!("Hi"))).await.unwrap();
     assert_eq!(
         site.read(recalling(json!({"id": "small"}))).await.unwrap_err().summary(),

@@ -24,13 +24,17 @@ fn reasoning_text(text: &str) -> Value {
 /// The items of [`every_kind`], with the ids of `output`.
 fn every_item(output: &Value) -> [Value; 3] {
     [
-        json!({"type": "reasoning", "id": id(&output[0], "id", "rs_"), "summary": [], "content": [reasoning_text("Hm?")]}),
+        json!({
+            "type": "reasoning", "id": id(&output[0], "id", "rs_"), "summary": [],
+            "content": [reasoning_text("Hm?")],
+        }),
         json!({
             "type": "message", "id": id(&output[1], "id", "msg_"), "role": "assistant",
             "status": "completed", "content": [output_text("é\n\n😀")],
         }),
         json!({
-            "type": "function_call", "id": id(&output[2], "id", "fc_"), "name": "f", "status": "completed",
+            "type": "function_call", "id": id(&output[2], "id", "fc_"), "name": "f",
+            "status": "completed",
             "call_id": id(&output[2], "call_id", "call_"), "arguments": "{\"a\": 1}",
         }),
     ]
@@ -57,10 +61,13 @@ async fn streamed(site: &mut Site, fields: Value, events: &[Event]) -> Vec<Value
 #[tokio::test]
 async fn a_whole_reply() {
     let mut site = Site::of(Responses).await;
-    let settings = json!({"instructions": "Be brief.", "tools": [{"type": "function", "name": "f"}], "top_p": 0.9});
+    let settings = json!({
+        "instructions": "Be brief.", "tools": [{"type": "function", "name": "f"}], "top_p": 0.9,
+    });
     let reply = site.answered(settings.clone(), &answer(every_kind(), Ending::Calls)).await.json();
     let expected = json!({
-        "id": id(&reply, "id", "resp_"), "object": "response", "created_at": reply["created_at"].as_u64().unwrap(),
+        "id": id(&reply, "id", "resp_"), "object": "response",
+        "created_at": reply["created_at"].as_u64().unwrap(),
         "status": "completed", "model": "pooled/tiny", "output": every_item(&reply["output"]),
         "error": null, "incomplete_details": null,
         "usage": {
@@ -69,7 +76,8 @@ async fn a_whole_reply() {
             "output_tokens_details": {"reasoning_tokens": 2},
         },
         "tool_choice": "auto", "parallel_tool_calls": true, "temperature": null, "metadata": {},
-        "max_output_tokens": null, "max_tool_calls": null, "previous_response_id": null, "reasoning": null,
+        "max_output_tokens": null, "max_tool_calls": null, "previous_response_id": null,
+        "reasoning": null,
         "text": {"format": {"type": "text"}}, "top_logprobs": 0, "store": true,
     });
     assert_eq!(reply, with(&expected, settings));
@@ -130,7 +138,8 @@ async fn custom_and_namespaced_calls_read_back_as_they_were_written() {
     let events = streamed(&mut site, json!({"tools": tools}), &answer(pieces, Ending::Calls)).await;
     let output = events.last().unwrap()["response"]["output"].as_array().unwrap();
     let custom = json!({
-        "type": "custom_tool_call", "id": id(&output[0], "id", "ctc_"), "call_id": output[0]["call_id"],
+        "type": "custom_tool_call", "id": id(&output[0], "id", "ctc_"),
+        "call_id": output[0]["call_id"],
         "namespace": "n.s", "name": "patch", "input": calls[0].1, "status": "completed",
     });
     assert_eq!(output[0], custom);
