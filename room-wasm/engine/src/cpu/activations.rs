@@ -10,7 +10,7 @@ use crate::weight_type::{BLOCK, narrow, round_to_bytes};
 /// Rows that one thread prepares at a time.
 pub const ROWS_PER_TASK: usize = 8;
 /// The most words that a [`Block`] takes on any instruction set.
-pub const BLOCK_WORDS: usize = 19;
+pub const BLOCK_WORDS: usize = 22;
 
 /// 32 activations as bytes.
 #[derive(Clone, Copy, Zeroable)]
@@ -18,9 +18,23 @@ pub const BLOCK_WORDS: usize = 19;
 pub struct Block<Quads> {
     pub quads: Quads,
     pub scale: f32,
-    /// The bytes' sum times −8 and times −128.
-    pub minus_8_sums: i32,
-    pub minus_128_sums: i32,
+    /// Of the activations that the bytes stand for.
+    pub sum: f32,
+    /// The bytes' sum times −8 and times −128, and each half's times −32.
+    offsets: [i32; 4],
+}
+
+impl<Quads> Block<Quads> {
+    /// What cancels the zero of centred quants of `bits` bits in a dot product with `group`.
+    #[inline(always)]
+    pub fn offset(&self, bits: usize, group: usize) -> i32 {
+        match bits {
+            4 => self.offsets[0],
+            5 => self.offsets[0].wrapping_mul(2),
+            6 => self.offsets[2 + group],
+            _ => self.offsets[1],
+        }
+    }
 }
 
 // SAFETY: quads are whole 32-bit words like the other fields, so there is no padding.
@@ -38,6 +52,12 @@ pub struct Activations<'a, I: Isa> {
 impl<'a, I: Isa> Activations<'a, I> {
     pub fn floats(floats: &'a [f32], columns: usize) -> Self {
         Self { floats, blocks: &[], columns }
+    }
+
+    /// All but the first `tokens`.
+    pub fn skip(self, tokens: usize) -> Self {
+        let blocks = self.blocks.get(tokens * self.columns / BLOCK..).unwrap_or_default();
+        Self { floats: &self.floats[tokens * self.columns..], blocks, ..self }
     }
 
     /// Adds the bytes, which are kept in `words`.
@@ -61,9 +81,12 @@ fn quantize<I: Isa>(isa: I, floats: &[[f32; BLOCK]], out: &mut [Block<I::Quads>]
         || {
             for (floats, out) in floats.iter().zip(out) {
                 let (scale, [low, high]) = round_to_bytes(isa.simd(), floats);
-                let (quads, sum) = (I::quads(narrow([low, high])), (low + high).reduce_sum());
-                let [minus_8_sums, minus_128_sums] = [sum.wrapping_mul(-8), sum.wrapping_mul(-128)];
-                *out = Block { quads, scale, minus_8_sums, minus_128_sums };
+                let halves = [low.reduce_sum(), high.reduce_sum()];
+                let sum = halves[0].wrapping_add(halves[1]);
+                let offsets = [(sum, -8), (sum, -128), (halves[0], -32), (halves[1], -32)];
+                let offsets = offsets.map(|(sum, zero)| sum.wrapping_mul(zero));
+                let quads = I::quads(narrow([low, high]));
+                *out = Block { quads, scale, sum: scale * sum as f32, offsets };
             }
         },
     );

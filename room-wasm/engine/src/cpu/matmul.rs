@@ -6,17 +6,17 @@
 // A tile is indexed by constant ranges, which unroll, so that it lives in registers.
 #![allow(clippy::needless_range_loop)]
 
-use bytemuck::{cast_ref, cast_slice};
+use bytemuck::cast_slice;
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i16x16, i32x16};
+use fearless_simd::{f32x16, i16x16};
 
-use super::activations::{Activations, Block};
-use super::isa::{Floats, Ints, Isa, LANES};
+use super::activations::Activations;
+use super::integers::Rows;
+use super::isa::{Floats, Isa, LANES};
 use super::math::silu;
-use super::panels::{Line, Panel};
+use super::panels::Panel;
 use super::window::Window;
 use crate::graph::WeightType;
-use crate::weight_type::BLOCK;
 
 /// What becomes of a product `y` and the value that is already in its place.
 #[derive(Clone, Copy)]
@@ -38,13 +38,20 @@ pub fn multiply<I: Isa>(
     let product = Product { isa, panel, x, combine };
     let mut token = 0;
     while token < out.rows() {
-        token += match (I::TILE, out.rows() - token) {
-            ([2, 6], 6..) => product.tiles::<2, 6>(token, &mut out),
-            ([2, 6], 3..) => product.tiles::<2, 3>(token, &mut out),
-            ([2, 6], 2) => product.tiles::<2, 2>(token, &mut out),
-            ([1, 4], 4..) => product.tiles::<1, 4>(token, &mut out),
-            ([1, 4], 3) => product.tiles::<1, 3>(token, &mut out),
-            ([1, _], 2..) => product.tiles::<1, 2>(token, &mut out),
+        // Conditions that are `const` keep the other instruction sets' tiles from being compiled.
+        token += match out.rows() - token {
+            left @ 2.. if const { I::TILE[0] == 2 } => match left {
+                6.. => product.tiles::<2, 6>(token, &mut out),
+                3.. => product.tiles::<2, 3>(token, &mut out),
+                _ => product.tiles::<2, 2>(token, &mut out),
+            },
+            4.. if const { I::TILE[0] == 1 && I::TILE[1] == 4 } => {
+                product.tiles::<1, 4>(token, &mut out)
+            }
+            3 if const { I::TILE[0] == 1 && I::TILE[1] == 4 } => {
+                product.tiles::<1, 3>(token, &mut out)
+            }
+            2.. if const { I::TILE[0] == 1 } => product.tiles::<1, 2>(token, &mut out),
             _ => product.tiles::<2, 1>(token, &mut out),
         };
     }
@@ -58,17 +65,66 @@ struct Product<'a, I: Isa> {
 }
 
 /// A tile is `V` of the panel's two vectors of rows, from `vector` on, by `T` tokens from `token` on.
-type Tile<I, const V: usize, const T: usize> = [[Floats<I>; V]; T];
+pub type Tile<I, const V: usize, const T: usize> = [[Floats<I>; V]; T];
 
 impl<I: Isa> Product<'_, I> {
     /// The whole panel for `T` tokens. Returns `T`.
     fn tiles<const V: usize, const T: usize>(&self, token: usize, out: &mut Window<f32>) -> usize {
+        use WeightType::*;
+        let fill = match self.panel.weight_type {
+            F32 | F16 | BF16 => Self::fill_from_floats::<V, T>,
+            Q8_0 => Self::fill_from_integers::<V, T, { Q8_0 as usize }>,
+            Q4_0 => Self::fill_from_integers::<V, T, { Q4_0 as usize }>,
+            Q4_1 => Self::fill_from_integers::<V, T, { Q4_1 as usize }>,
+            Q5_0 => Self::fill_from_integers::<V, T, { Q5_0 as usize }>,
+            Q4_K => Self::fill_from_integers::<V, T, { Q4_K as usize }>,
+            Q5_K => Self::fill_from_integers::<V, T, { Q5_K as usize }>,
+            Q6_K => Self::fill_from_integers::<V, T, { Q6_K as usize }>,
+        };
+        fill(self, token, out);
+        T
+    }
+
+    fn fill_from_integers<const V: usize, const T: usize, const TYPE: usize>(
+        &self,
+        token: usize,
+        out: &mut Window<f32>,
+    ) {
+        self.fill::<V, T>(
+            token,
+            out,
+            #[inline(always)]
+            |vector| {
+                Rows::<I, V, TYPE> { isa: self.isa, vector }.times(self.panel.lines, self.x, token)
+            },
+        );
+    }
+
+    fn fill_from_floats<const V: usize, const T: usize>(
+        &self,
+        token: usize,
+        out: &mut Window<f32>,
+    ) {
+        self.fill::<V, T>(
+            token,
+            out,
+            #[inline(always)]
+            |vector| self.float_tile(vector, token),
+        );
+    }
+
+    #[inline(always)]
+    fn fill<const V: usize, const T: usize>(
+        &self,
+        token: usize,
+        out: &mut Window<f32>,
+        tile: impl Fn(usize) -> Tile<I, V, T>,
+    ) {
         self.isa.simd().vectorize(
             #[inline(always)]
             || {
                 for vector in (0..2).step_by(V) {
-                    let tile = self.tile::<V, T>(vector, token);
-                    for (token, sums) in (token..).zip(tile) {
+                    for (token, sums) in (token..).zip(tile(vector)) {
                         let places = out.row(token).chunks_mut(LANES).skip(vector);
                         for (place, sums) in places.zip(sums) {
                             self.store(sums, place);
@@ -77,21 +133,16 @@ impl<I: Isa> Product<'_, I> {
                 }
             },
         );
-        T
     }
 
     #[inline(always)]
-    fn tile<const V: usize, const T: usize>(&self, vector: usize, token: usize) -> Tile<I, V, T> {
+    fn float_tile<const V: usize, const T: usize>(
+        &self,
+        vector: usize,
+        token: usize,
+    ) -> Tile<I, V, T> {
         let (isa, simd) = (self.isa, self.isa.simd());
         match self.panel.weight_type {
-            WeightType::Q8_0 => self.quantized::<V, T, 8>(vector, token),
-            WeightType::Q4_0 => self.quantized::<V, T, 4>(vector, token),
-            WeightType::F32 => self.float(
-                vector,
-                token,
-                #[inline(always)]
-                |weights| f32x16::load_array_ref(simd, weights),
-            ),
             WeightType::F16 => self.float(
                 vector,
                 token,
@@ -106,6 +157,12 @@ impl<I: Isa> Product<'_, I> {
                     let (low, high) = i16x16::load_array_ref(simd, weights).widen();
                     (low.combine(high) << 16).bitcast()
                 },
+            ),
+            _ => self.float(
+                vector,
+                token,
+                #[inline(always)]
+                |weights| f32x16::load_array_ref(simd, weights),
             ),
         }
     }
@@ -129,63 +186,6 @@ impl<I: Isa> Product<'_, I> {
             }
         }
         tile
-    }
-
-    /// A block of the panel is a line of scales, then `2 · BITS` lines of quads.
-    #[inline(always)]
-    fn quantized<const V: usize, const T: usize, const BITS: u8>(
-        &self,
-        vector: usize,
-        token: usize,
-    ) -> Tile<I, V, T> {
-        let (isa, simd) = (self.isa, self.isa.simd());
-        let length = 1 + 2 * usize::from(BITS);
-        let blocks = self.panel.lines.len() / length;
-        let x = token_rows::<_, T>(self.x.blocks, self.x.columns / BLOCK, token, blocks);
-        let mut tile = [[f32x16::splat(simd, 0.0); V]; T];
-        for block in 0..blocks {
-            let lines = &self.panel.lines[block * length..][..length];
-            let x: [_; T] = std::array::from_fn(|t| &x[t][block]);
-            let sums = self.dot_block::<V, T, BITS>(&lines[1..], vector, x);
-            let scales: &[[i16; LANES]; 2] = cast_ref(&lines[0]);
-            for v in 0..V {
-                let scales = isa.widen_f16(i16x16::load_array_ref(simd, &scales[(vector + v) % 2]));
-                for t in 0..T {
-                    let sum: Floats<I> = isa.total::<BITS>(sums[t][v]).to_float();
-                    tile[t][v] = sum.mul_add(scales * x[t].scale, tile[t][v]);
-                }
-            }
-        }
-        tile
-    }
-
-    #[inline(always)]
-    fn dot_block<const V: usize, const T: usize, const BITS: u8>(
-        &self,
-        lines: &[Line],
-        vector: usize,
-        x: [&Block<I::Quads>; T],
-    ) -> [[Ints<I>; V]; T] {
-        let (isa, simd) = (self.isa, self.isa.simd());
-        let mut sums = [[i32x16::splat(simd, 0); V]; T];
-        for t in 0..T {
-            sums[t] = [isa.start::<BITS>(x[t]); V];
-        }
-        for quad in 0..usize::from(BITS) {
-            for v in 0..V {
-                let packed =
-                    i32x16::load_array_ref(simd, cast_ref(&lines[2 * quad + (vector + v) % 2]));
-                let [low, high] =
-                    if BITS == 4 { isa.nibbles(packed) } else { [isa.bytes(packed); 2] };
-                for t in 0..T {
-                    sums[t][v] = isa.dot::<BITS>(sums[t][v], low, &x[t].quads, quad);
-                    if BITS == 4 {
-                        sums[t][v] = isa.dot::<BITS>(sums[t][v], high, &x[t].quads, quad + 4);
-                    }
-                }
-            }
-        }
-        sums
     }
 
     #[inline(always)]
@@ -213,7 +213,7 @@ impl<I: Isa> Product<'_, I> {
 
 /// The first `length` items of `T` rows. Equal lengths spare the inner loops their bounds checks.
 #[inline(always)]
-fn token_rows<X, const T: usize>(
+pub fn token_rows<X, const T: usize>(
     items: &[X],
     stride: usize,
     first: usize,

@@ -6,6 +6,7 @@ mod attention;
 mod buffer;
 mod cache;
 mod forward;
+mod integers;
 mod isa;
 mod math;
 mod matmul;

@@ -2,7 +2,7 @@
 //!
 //! A panel is 32 rows, interleaved in units of one float, one scale or four quantized bytes: the
 //! first unit of every row, then the second of every row, and so on. A product reads a panel once,
-//! front to back, and never sums across lanes.
+//! front to back, and never sums across lanes. Blocks are in the plain order of their `Format`.
 
 use bytemuck::{Pod, Zeroable};
 use pooled_protocol::problem::Problem;
@@ -48,6 +48,7 @@ impl Panels {
         let MatrixShape { columns, weight_type, .. } = self.shape;
         let length = panel_lines(self.shape);
         for (row, bytes) in (first_row..).zip(bytes.chunks_exact(weight_type.bytes(columns))) {
+            let bytes = weight_type.to_plain(bytes);
             let panel =
                 bytemuck::cast_slice_mut(&mut self.lines[row / PANEL_ROWS * length..][..length]);
             for_each_unit(weight_type, columns, row, |in_row, in_panel, size| {
@@ -59,14 +60,15 @@ impl Panels {
     /// One row's weights, as an embedding looks them up.
     pub fn read_row(&self, row: usize, out: &mut [f32]) {
         let Panel { lines, weight_type } = self.panel(row);
-        let blocks = bytemuck::cast_slice::<_, u8>(lines)
-            .chunks_exact(weight_type.bytes(BLOCK) * PANEL_ROWS);
-        let mut bytes = [0; BLOCK * size_of::<f32>()];
-        for (block, out) in blocks.zip(out.chunks_exact_mut(BLOCK)) {
-            for_each_unit(weight_type, BLOCK, row, |in_row, in_panel, size| {
+        let weights = weight_type.block().max(BLOCK);
+        let length = weight_type.bytes(weights);
+        let blocks = bytemuck::cast_slice::<_, u8>(lines).chunks_exact(length * PANEL_ROWS);
+        let bytes = &mut [0; 256][..length];
+        for (block, out) in blocks.zip(out.chunks_exact_mut(weights)) {
+            for_each_unit(weight_type, weights, row, |in_row, in_panel, size| {
                 bytes[in_row..][..size].copy_from_slice(&block[in_panel..][..size]);
             });
-            weight_type.dequantize(&bytes, out);
+            weight_type.dequantize_plain(bytes, out);
         }
     }
 }
@@ -85,14 +87,14 @@ fn for_each_unit(
 ) {
     let mut unit =
         |offset, size| visit(offset, offset * PANEL_ROWS + row % PANEL_ROWS * size, size);
-    match weight_type {
-        WeightType::F32 => (0..columns).for_each(|column| unit(4 * column, 4)),
-        WeightType::F16 | WeightType::BF16 => (0..columns).for_each(|column| unit(2 * column, 2)),
-        WeightType::Q8_0 | WeightType::Q4_0 => {
-            let block = weight_type.bytes(BLOCK);
-            for scale in (0..weight_type.bytes(columns)).step_by(block) {
-                unit(scale, 2);
-                (0..block / 4).for_each(|quad| unit(scale + 2 + 4 * quad, 4));
+    match weight_type.format() {
+        None if weight_type == WeightType::F32 => (0..columns).for_each(|at| unit(4 * at, 4)),
+        None => (0..columns).for_each(|at| unit(2 * at, 2)),
+        Some(format) => {
+            let (scales, length) = (format.scale_bytes(), format.block_bytes());
+            for block in (0..weight_type.bytes(columns)).step_by(length) {
+                (0..scales / 2).for_each(|scale| unit(block + 2 * scale, 2));
+                (0..(length - scales) / 4).for_each(|word| unit(block + scales + 4 * word, 4));
             }
         }
     }

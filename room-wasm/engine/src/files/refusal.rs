@@ -24,7 +24,7 @@ pub fn truncated(file: &str, size: u64, needed: u64) -> Problem {
 pub fn unsupported(what: impl Display) -> Problem {
     let message = format!(
         "This model has {what}, which Pooled does not run: choose a plain `llama` or `qwen3` \
-         model in F32, F16, BF16, Q8_0 or Q4_0."
+         model in F32, F16, BF16, Q8_0, Q6_K, Q5_K, Q5_0, Q4_K, Q4_1 or Q4_0."
     );
     Problem::new(Code::ModelUnsupported, message)
 }

@@ -172,10 +172,9 @@ impl Rows {
 
     pub fn constants(&self) -> Value {
         let matrices = self.matrices.iter().map(|&(weight_type, first_tile)| {
-            let BlockLayout { scale_bytes, pieces } = BlockLayout::of(weight_type);
+            let layout = BlockLayout::of(weight_type).constants(self.columns);
             let tile_pieces = TILE_ROWS * weight_type.bytes(self.columns) / PIECE_BYTES;
-            let format = format!("{weight_type:?}");
-            context! { format, scaled => scale_bytes > 0, pieces, tile_pieces, first_tile }
+            context! { layout, tile_pieces, first_tile }
         });
         let matrices: Vec<Value> = matrices.collect();
         context! { matrices, first_row => self.first, rows => self.count, columns => self.columns }

@@ -11,7 +11,6 @@ use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i16x16, i32x16};
 
-use super::activations::Block;
 use crate::weight_type::BLOCK;
 
 /// Every vector has this many 32-bit lanes, in as many registers as that takes.
@@ -21,7 +20,7 @@ pub type Floats<I> = f32x16<<I as Isa>::Simd>;
 pub type Ints<I> = i32x16<<I as Isa>::Simd>;
 
 /// A lane is a row of a matrix. A quad is four neighbouring weights of a row, or four activations.
-/// `BITS` is the width of the weights: 8, signed, or 4, standing for `nibble − 8`.
+/// `bits` is the width of the weights, and constant once inlined: 8, signed, or 4 to 6, unsigned.
 pub trait Isa: Copy + Send + Sync {
     type Simd: Simd;
     /// A quad of weights in each lane.
@@ -37,27 +36,35 @@ pub trait Isa: Copy + Send + Sync {
 
     fn bytes(self, packed: Ints<Self>) -> Self::Weights;
 
-    /// The quad in the low nibbles, and the one in the high nibbles.
-    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2];
+    /// Bytes below 64.
+    fn unsigned(self, packed: Ints<Self>) -> Self::Weights;
 
-    /// The sum to begin a block with: what cancels the offset of unsigned weights.
+    /// The quad in the low nibbles, and the one in the high nibbles.
     #[inline(always)]
-    fn start<const BITS: u8>(self, block: &Block<Self::Quads>) -> Ints<Self> {
-        i32x16::splat(self.simd(), if BITS == 4 { block.minus_8_sums } else { 0 })
+    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2] {
+        let [low, high] = split_nibbles(packed);
+        [self.unsigned(low), self.unsigned(high)]
+    }
+
+    /// The sum to begin a group with: `offset`, if the weights are multiplied as unsigned.
+    #[inline(always)]
+    fn start(self, bits: usize, offset: i32) -> Ints<Self> {
+        i32x16::splat(self.simd(), if bits == 8 { 0 } else { offset })
     }
 
     /// Adds, in each lane, the dot product of its weights with one quad of activations.
-    fn dot<const BITS: u8>(
+    fn dot(
         self,
+        bits: usize,
         sum: Ints<Self>,
         weights: Self::Weights,
         quads: &Self::Quads,
         quad: usize,
     ) -> Ints<Self>;
 
-    /// A block's dot products, after [`Self::dot`] has seen all its quads.
+    /// A group's dot products, after [`Self::dot`] has seen all its quads.
     #[inline(always)]
-    fn total<const BITS: u8>(self, sum: Ints<Self>) -> Ints<Self> {
+    fn total(self, _bits: usize, sum: Ints<Self>) -> Ints<Self> {
         sum
     }
 
@@ -100,8 +107,7 @@ impl InstructionSet {
 }
 
 /// The low nibbles and the high nibbles, each in a byte of its own.
-#[cfg(not(target_arch = "wasm32"))]
 #[inline(always)]
-fn split_nibbles<S: Simd>(packed: i32x16<S>) -> [i32x16<S>; 2] {
+pub fn split_nibbles<S: Simd>(packed: i32x16<S>) -> [i32x16<S>; 2] {
     [packed & 0x0f0f_0f0f, (packed >> 4) & 0x0f0f_0f0f]
 }

@@ -7,7 +7,7 @@ use bytemuck::cast;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, Neon, f32x16, i16x16, i32x4, i32x16};
 
-use super::{Floats, Ints, Isa, split_nibbles};
+use super::{Floats, Ints, Isa};
 use crate::weight_type::BLOCK;
 
 /// Proof that the processor has the dot product extension.
@@ -57,13 +57,14 @@ impl Isa for NeonDot {
     }
 
     #[inline(always)]
-    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2] {
-        split_nibbles(packed)
+    fn unsigned(self, packed: Ints<Self>) -> Self::Weights {
+        packed
     }
 
     #[inline(always)]
-    fn dot<const BITS: u8>(
+    fn dot(
         self,
+        _: usize,
         sum: Ints<Self>,
         weights: Self::Weights,
         quads: &Self::Quads,

@@ -55,6 +55,12 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
+    fn unsigned(self, packed: Ints<Self>) -> Self::Weights {
+        let pairs: i16x32<Baseline> = packed.bitcast();
+        [pairs & 0xff, pairs >> 8]
+    }
+
+    #[inline(always)]
     fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2] {
         let fours: u16x32<Baseline> = packed.bitcast();
         let low = [(fours & 15).bitcast(), ((fours >> 8) & 15).bitcast()];
@@ -63,8 +69,9 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn dot<const BITS: u8>(
+    fn dot(
         self,
+        _: usize,
         sum: Ints<Self>,
         [even, odd]: Self::Weights,
         quads: &Self::Quads,
@@ -76,7 +83,7 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn total<const BITS: u8>(self, sum: Ints<Self>) -> Ints<Self> {
-        if BITS == 8 { sum >> 8 } else { sum }
+    fn total(self, bits: usize, sum: Ints<Self>) -> Ints<Self> {
+        if bits == 8 { sum >> 8 } else { sum }
     }
 }

@@ -5,8 +5,7 @@ use std::arch::x86_64::*;
 use fearless_simd::prelude::*;
 use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i16x16, i16x32, i32x8, i32x16, kernel};
 
-use super::{Floats, Ints, Isa, split_nibbles};
-use crate::cpu::activations::Block;
+use super::{Floats, Ints, Isa};
 use crate::weight_type::BLOCK;
 
 impl Isa for Avx512 {
@@ -32,18 +31,19 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2] {
-        split_nibbles(packed)
+    fn unsigned(self, packed: Ints<Self>) -> Self::Weights {
+        packed
     }
 
     #[inline(always)]
-    fn start<const BITS: u8>(self, block: &Block<Self::Quads>) -> Ints<Self> {
-        i32x16::splat(self, if BITS == 4 { block.minus_8_sums } else { block.minus_128_sums })
+    fn start(self, _: usize, offset: i32) -> Ints<Self> {
+        i32x16::splat(self, offset)
     }
 
     #[inline(always)]
-    fn dot<const BITS: u8>(
+    fn dot(
         self,
+        _: usize,
         sum: Ints<Self>,
         weights: Self::Weights,
         quads: &Self::Quads,
@@ -81,32 +81,37 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn nibbles(self, packed: Ints<Self>) -> [Self::Weights; 2] {
-        split_nibbles(packed)
+    fn unsigned(self, packed: Ints<Self>) -> Self::Weights {
+        packed
     }
 
-    /// The offset goes to the low half, whose sum ends within ±32 · 8 · 127 and may wrap on the way.
+    /// A nibble's offset goes to the low half, whose sum ends within ±32 · 8 · 127 and may wrap.
     #[inline(always)]
-    fn start<const BITS: u8>(self, block: &Block<Self::Quads>) -> Ints<Self> {
-        i32x16::splat(self, if BITS == 4 { block.minus_8_sums } else { 0 }) & 0xffff
+    fn start(self, bits: usize, offset: i32) -> Ints<Self> {
+        match bits {
+            4 => i32x16::splat(self, offset) & 0xffff,
+            8 => i32x16::splat(self, 0),
+            _ => i32x16::splat(self, offset),
+        }
     }
 
     #[inline(always)]
-    fn dot<const BITS: u8>(
+    fn dot(
         self,
+        bits: usize,
         sum: Ints<Self>,
         weights: Self::Weights,
         quads: &Self::Quads,
         quad: usize,
     ) -> Ints<Self> {
         let (sum, weights) = (sum.split(), weights.split());
-        let low = avx2_dot::<BITS>(self, sum.0, weights.0, quads[quad]);
-        low.combine(avx2_dot::<BITS>(self, sum.1, weights.1, quads[quad]))
+        let low = avx2_dot(self, bits, sum.0, weights.0, quads[quad]);
+        low.combine(avx2_dot(self, bits, sum.1, weights.1, quads[quad]))
     }
 
     #[inline(always)]
-    fn total<const BITS: u8>(self, sum: Ints<Self>) -> Ints<Self> {
-        if BITS == 4 { sum.bitcast::<i16x32<Self>>().pairwise_widening_add() } else { sum }
+    fn total(self, bits: usize, sum: Ints<Self>) -> Ints<Self> {
+        if bits == 4 { sum.bitcast::<i16x32<Self>>().pairwise_widening_add() } else { sum }
     }
 
     #[inline(always)]
@@ -136,18 +141,23 @@ kernel!(
 
 kernel!(
     #[inline(always)]
-    fn avx2_dot<const BITS: u8>(
+    fn avx2_dot(
         simd: Avx2,
+        bits: usize,
         sum: i32x8<Avx2>,
         weights: i32x8<Avx2>,
         quad: i32,
     ) -> i32x8<Avx2> {
         let (sum, weights, quad) = (sum.into(), weights.into(), _mm256_set1_epi32(quad));
-        if BITS == 4 {
+        if bits == 4 {
             return _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights, quad)).simd_into(simd);
         }
-        // With 128 added to the weights a pair could saturate, so their signs move across instead.
-        let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(quad, weights));
+        let pairs = if bits == 8 {
+            // With 128 added to the weights a pair could saturate, so their signs move across.
+            _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(quad, weights))
+        } else {
+            _mm256_maddubs_epi16(weights, quad)
+        };
         _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))).simd_into(simd)
     }
 );
