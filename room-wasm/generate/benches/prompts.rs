@@ -2,19 +2,18 @@
 //!
 //! `POOLED_TEST_MODEL` names a folder with `tokenizer.json` and `tokenizer_config.json`.
 
+mod support;
+
 use std::hint::black_box;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use pooled_generate::{Generator, Listener, Prompter, Ring};
-use pooled_protocol::event::Event;
-use pooled_protocol::invite::PublicKey;
-use pooled_protocol::model::{TextAssets, TokenizerAssets};
+use pooled_generate::{Generator, Prompter, Ring};
 use pooled_protocol::pass::{Outcome, Pass, Picked, Stage, Want};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::request::{Message, Request};
 
-const ASKER: PublicKey = PublicKey([0; 32]);
+use self::support::{ASKER, Deaf, ask, assets};
+
 const RUNS: usize = 3;
 const SIZES: [usize; 3] = [1_000, 400_000, 1_500_000];
 
@@ -82,22 +81,6 @@ fn best<T>(mut work: impl FnMut() -> T) -> Duration {
     (0..RUNS).map(once).min().unwrap()
 }
 
-fn assets() -> TextAssets {
-    let folder =
-        PathBuf::from(std::env::var_os("POOLED_TEST_MODEL").expect("set POOLED_TEST_MODEL"));
-    let [tokenizer, config] = ["tokenizer.json", "tokenizer_config.json"]
-        .map(|name| std::fs::read_to_string(folder.join(name)).expect(name));
-    TextAssets {
-        tokenizer: TokenizerAssets::Json { tokenizer, config },
-        chat_template: None,
-        rows: u32::MAX,
-    }
-}
-
-fn ask(text: String) -> Request {
-    Request::new(vec![Message::User(text)])
-}
-
 /// A stage that takes no time, and picks among 2000 ordinary tokens.
 struct Instantly;
 
@@ -109,17 +92,5 @@ impl Stage for Instantly {
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
         let Want::Token(pick) = black_box(pass).want else { return Ok(Outcome::Cached) };
         Ok(Outcome::Token(Picked { token: 300 + (pick.random % 2000) as u32, logprobs: None }))
-    }
-}
-
-struct Deaf;
-
-impl Listener for Deaf {
-    fn emit(&mut self, event: Event) {
-        assert!(!matches!(black_box(event), Event::Failed(_)));
-    }
-
-    async fn is_cancelled(&mut self) -> bool {
-        false
     }
 }

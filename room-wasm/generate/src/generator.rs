@@ -8,6 +8,7 @@ use pooled_protocol::problem::{Code, Problem};
 use web_time::Instant;
 
 use crate::answer::Answer;
+use crate::guide::Grammars;
 use crate::job::Job;
 use crate::prefix::Prefixes;
 use crate::ring::Ring;
@@ -19,6 +20,7 @@ pub struct Generator<S: Stage> {
     ring: Ring<S>,
     prefixes: Prefixes,
     vocabulary: Vocabulary,
+    grammars: Grammars,
     context: u32,
 }
 
@@ -32,7 +34,13 @@ pub trait Listener {
 
 impl<S: Stage> Generator<S> {
     pub fn new(ring: Ring<S>, vocabulary: Vocabulary, context: u32) -> Self {
-        Self { prefixes: Prefixes::new(ring.slots()), ring, vocabulary, context }
+        Self {
+            prefixes: Prefixes::new(ring.slots(), ring.checkpoints()),
+            ring,
+            vocabulary,
+            grammars: Grammars::default(),
+            context,
+        }
     }
 
     /// Emits `Prefill` progress, each choice's pieces and `Finished`, and last `Done` or `Failed`.
@@ -41,6 +49,7 @@ impl<S: Stage> Generator<S> {
             ring: &mut self.ring,
             prefixes: &mut self.prefixes,
             vocabulary: &self.vocabulary,
+            grammars: &self.grammars,
             context: self.context,
             job: &job,
             listener: &mut *listener,
@@ -56,6 +65,7 @@ struct Run<'a, S: Stage, L> {
     ring: &'a mut Ring<S>,
     prefixes: &'a mut Prefixes,
     vocabulary: &'a Vocabulary,
+    grammars: &'a Grammars,
     context: u32,
     job: &'a Job,
     listener: &'a mut L,
@@ -76,7 +86,7 @@ struct Choice<'a> {
 struct Totals {
     generated: u32,
     reasoning: u32,
-    /// Tokens picked after a choice's first, whose time belongs to the prefill.
+    /// Tokens that follow a choice's first pick, whose time belongs to the prefill.
     decoded: u32,
     decoding: Duration,
 }
@@ -84,11 +94,11 @@ struct Totals {
 impl<S: Stage, L: Listener> Run<'_, S, L> {
     async fn complete(mut self) -> Result<Usage, Problem> {
         let job = self.job;
-        let cached = self.prefixes.resume(&job.owner, job.tokens());
+        let cached = self.prefixes.resume(&job.owner, job.tokens(), self.vocabulary);
         self.report_prefill(cached);
         self.answer(0, cached).await?;
         for choice in 1..job.choices {
-            let cached = self.prefixes.resume(&job.owner, job.tokens());
+            let cached = self.prefixes.resume(&job.owner, job.tokens(), self.vocabulary);
             self.answer(choice, cached).await?;
         }
         let Totals { generated, reasoning, decoded, decoding } = self.totals;
@@ -103,29 +113,36 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
     }
 
     async fn answer(&mut self, index: u8, cached: usize) -> Result<(), Problem> {
-        let mut choice = Choice::new(self.job, self.vocabulary, self.context, index, cached);
+        let answer = Answer::new(self.job, self.vocabulary, self.grammars, self.context);
+        let mut choice = Choice::new(self.job, self.vocabulary, answer, index, cached)?;
         let mut progress = (index == 0).then_some(cached);
         let mut last_pick = None;
         let ending = loop {
             if let Some(ending) = choice.ending.take() {
                 break ending;
             }
-            let want = Want::Token(choice.sampler.pick());
+            let want = Want::Token(choice.sampler.pick(choice.answer.mask()?));
             let picked = self.pick(&choice.unread, want, progress.take()).await?;
-            self.totals.time_pick(&mut last_pick);
-            choice.advance(picked);
-            for piece in choice.answer.pieces() {
-                self.listener.emit(Event::Piece { choice: index, piece });
-            }
+            let before = choice.answer.generated;
+            choice.advance(picked)?;
+            self.totals.time_pick(&mut last_pick, choice.answer.generated - before);
+            self.emit_pieces(index, &mut choice);
         };
         if progress.is_some() {
             // The answer ended before its first pick, and the prompt is still to be cached.
             self.read(&self.job.tokens()[cached..], Want::Nothing, progress).await?;
         }
+        self.emit_pieces(index, &mut choice);
         self.totals.generated += choice.answer.generated;
         self.totals.reasoning += choice.answer.reasoning;
         self.listener.emit(Event::Finished { choice: index, ending });
         Ok(())
+    }
+
+    fn emit_pieces(&mut self, index: u8, choice: &mut Choice) {
+        for piece in choice.answer.pieces() {
+            self.listener.emit(Event::Piece { choice: index, piece });
+        }
     }
 
     async fn pick(
@@ -151,7 +168,7 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         want: Want,
         mut progress: Option<usize>,
     ) -> Result<Outcome, Problem> {
-        let chunks = tokens.chunks(self.ring.max_rows() as usize);
+        let chunks = self.prefixes.passes(tokens, self.ring.max_rows()).into_iter();
         let wants =
             std::iter::repeat_n(Want::Nothing, chunks.len().saturating_sub(1)).chain([want]);
         let mut outcome = Outcome::Cached;
@@ -189,43 +206,46 @@ impl<'a> Choice<'a> {
     fn new(
         job: &'a Job,
         vocabulary: &'a Vocabulary,
-        context: u32,
+        answer: Answer<'a>,
         index: u8,
         cached: usize,
-    ) -> Self {
-        let answer = Answer::new(job, vocabulary, context);
+    ) -> Result<Self, Problem> {
         let sampler = Sampler::new(&job.sampling, vocabulary, job.tokens(), index);
         let unread = job.tokens()[cached..].into();
         let mut choice = Self { ending: answer.limit(), answer, sampler, unread };
-        choice.add_forced();
-        choice
+        choice.add_forced()?;
+        Ok(choice)
     }
 
-    fn advance(&mut self, picked: Picked) {
+    fn advance(&mut self, picked: Picked) -> Result<(), Problem> {
         self.unread.clear();
-        self.add(picked);
-        self.add_forced();
+        self.add(picked)?;
+        self.add_forced()
     }
 
     /// Tokens that need no pick ride with the next pass.
-    fn add_forced(&mut self) {
-        self.answer.forced().iter().for_each(|&token| self.add(Picked { token, logprobs: None }));
+    fn add_forced(&mut self) -> Result<(), Problem> {
+        while self.ending.is_none()
+            && let Some(token) = self.answer.forced()?
+        {
+            self.add(Picked { token, logprobs: None })?;
+        }
+        Ok(())
     }
 
-    fn add(&mut self, Picked { token, logprobs }: Picked) {
-        if self.ending.is_none() {
-            self.sampler.observe(token);
-            self.unread.push(token);
-            self.ending = self.answer.push(token, logprobs);
-        }
+    fn add(&mut self, Picked { token, logprobs }: Picked) -> Result<(), Problem> {
+        self.sampler.observe(token);
+        self.unread.push(token);
+        self.ending = self.answer.push(token, logprobs)?;
+        Ok(())
     }
 }
 
 impl Totals {
-    fn time_pick(&mut self, last: &mut Option<Instant>) {
+    fn time_pick(&mut self, last: &mut Option<Instant>, tokens: u32) {
         let now = Instant::now();
         if let Some(last) = last.replace(now) {
-            self.decoded += 1;
+            self.decoded += tokens;
             self.decoding += now - last;
         }
     }

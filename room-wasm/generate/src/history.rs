@@ -7,11 +7,14 @@ use pooled_protocol::request::{self, Message, Request};
 use serde_json::{Map, Value};
 
 use crate::shield::Shield;
+use crate::template::tools;
 
 /// At most one system prompt, and no two user or assistant turns in a row. All text is shielded.
 #[derive(Clone, Default)]
 pub struct History {
     pub system: Option<String>,
+    /// The definitions of those that the prompt lists.
+    pub tools: Vec<Value>,
     pub turns: Vec<Turn>,
     /// The start of the answer, which the model continues.
     pub prefill: String,
@@ -35,6 +38,8 @@ impl History {
     pub fn new(request: &Request, shield: &Shield) -> Result<Self, Problem> {
         let system = request.system.as_deref().filter(|text| !text.is_empty());
         let mut history = Self { system: system.map(|text| shield.hide(text)), ..Self::default() };
+        let listed = request.tools.iter().filter(|tool| !tool.deferred);
+        history.tools = listed.map(|tool| tools::definition(tool, shield)).collect();
         request.messages.iter().for_each(|message| history.push(Turn::new(message, shield)));
         history.order_results();
         history.take_prefill()?;

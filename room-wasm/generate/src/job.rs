@@ -4,6 +4,7 @@ use pooled_protocol::event::Count;
 use pooled_protocol::invite::PublicKey;
 use serde::{Deserialize, Serialize};
 
+use crate::contract::Contract;
 use crate::sampler::Settings;
 
 /// A request that is checked, tokenized and ready to run.
@@ -13,9 +14,13 @@ pub struct Job {
     pub(crate) owner: Owner,
     pub(crate) sampling: Settings,
     pub(crate) max_tokens: u32,
+    pub(crate) may_reason: bool,
     pub(crate) reasoning_budget: Option<u32>,
     pub(crate) stops: Vec<String>,
     pub(crate) choices: u8,
+    /// None for plain text.
+    pub(crate) contract: Option<Contract>,
+    pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +43,11 @@ pub(crate) struct Owner {
 impl Job {
     pub fn count(&self) -> Count {
         self.prompt.count()
+    }
+
+    /// What the request asks for and will not get.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The whole prompt, the hidden prefix included.

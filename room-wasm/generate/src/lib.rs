@@ -8,11 +8,15 @@
 //!   a [`Listener`] what comes of it.
 
 mod answer;
+mod contract;
+mod dialect;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
 mod generator;
+mod guide;
 mod history;
 mod job;
+mod lark;
 mod prefix;
 mod prompter;
 mod ring;

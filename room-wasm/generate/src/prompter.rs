@@ -5,8 +5,9 @@ use pooled_protocol::invite::PublicKey;
 use pooled_protocol::limits::{MAX_ANSWER_TOKENS, MIN_ANSWER_TOKENS};
 use pooled_protocol::model::{SamplingDefaults, TextAssets};
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::request::{Format, Reasoning, Request, ToolChoice};
+use pooled_protocol::request::{Reasoning, Request};
 
+use crate::contract::{Checker, Contract};
 use crate::history::History;
 use crate::job::{Job, Owner, Prompt};
 use crate::sampler::Settings;
@@ -14,10 +15,14 @@ use crate::template::Template;
 use crate::tokenizer::{Rules, Tokenizer};
 use crate::vocabulary::Vocabulary;
 
+/// Under a format or a forced call, reasoning gets half of the answer's limit, and at most this.
+const BOUND_REASONING_TOKENS: u32 = 4_096;
+
 /// Counts requests and prepares them for the [`Generator`](crate::Generator).
 pub struct Prompter {
     tokenizer: Tokenizer,
     template: Template,
+    checker: Checker,
     defaults: SamplingDefaults,
     context: u32,
 }
@@ -29,7 +34,8 @@ impl Prompter {
         context: u32,
     ) -> Result<Self, Problem> {
         let (rules, template) = rules_and_template(assets)?;
-        Ok(Self { tokenizer: Tokenizer::new(assets, rules)?, template, defaults, context })
+        let checker = Checker::new(template.dialect());
+        Ok(Self { tokenizer: Tokenizer::new(assets, rules)?, template, checker, defaults, context })
     }
 
     /// Refuses an unsupported tokenizer or template as [`Self::new`] does, but builds no tables.
@@ -48,37 +54,38 @@ impl Prompter {
     }
 
     pub fn prepare(&self, request: &Request, asker: PublicKey) -> Result<Job, Problem> {
-        self.check(request)?;
+        let (contract, warnings) = self.check(request)?;
         let prompt = self.prompt(request)?;
         self.check_fit(&prompt, request.prompt_ceiling)?;
         let reasoning = self.reasoning(request);
         let preset = if reasoning.is_some() { self.defaults.thinking } else { self.defaults.plain };
+        let max_tokens = request.max_tokens.min(MAX_ANSWER_TOKENS);
+        let limit = max_tokens.min(self.context.saturating_sub(prompt.tokens.len() as u32));
+        let is_bound = contract.as_ref().is_some_and(Contract::is_binding);
+        let default_budget = is_bound.then_some(BOUND_REASONING_TOKENS.min(limit / 2));
         Ok(Job {
             prompt,
             owner: Owner { asker, scope: request.cache_scope.clone() },
             sampling: Settings::resolve(request, preset),
-            max_tokens: request.max_tokens.min(MAX_ANSWER_TOKENS),
-            reasoning_budget: reasoning.and_then(|reasoning| reasoning.budget),
+            max_tokens,
+            reasoning_budget: reasoning.and_then(|reasoning| reasoning.budget.or(default_budget)),
+            may_reason: reasoning.is_some(),
             stops: request.stops.clone(),
             choices: request.choices,
+            contract,
+            warnings,
         })
     }
 
-    fn check(&self, request: &Request) -> Result<(), Problem> {
+    fn check(&self, request: &Request) -> Result<(Option<Contract>, Vec<String>), Problem> {
         request.check()?;
         let refuse = |message: &str| Err(Problem::new(Code::BadRequest, message));
-        if !request.tools.is_empty() || matches!(request.tool_choice, ToolChoice::Required(_)) {
-            return refuse("Tools are not supported yet: send the request without `tools`.");
-        }
-        if request.format != Format::Text {
-            return refuse("JSON output formats are not supported yet: ask for plain text.");
-        }
         let size = self.tokenizer.vocabulary().size();
         match request.sampling.logit_bias.iter().find(|&&(token, _)| token >= size) {
             Some((token, _)) => refuse(&format!(
                 "`logit_bias` names token {token}: use this model's ids, which are below {size}."
             )),
-            None => Ok(()),
+            None => self.checker.check(request),
         }
     }
 

@@ -60,13 +60,13 @@ impl<'a> Sampler<'a> {
         sampler
     }
 
-    pub fn pick(&mut self) -> Pick {
+    pub fn pick(&mut self, mask: Option<Vec<u32>>) -> Pick {
         let &Settings { temperature, top_k, top_p, min_p, logprobs, .. } = self.settings;
         Pick {
             logprobs,
             nudges: self.nudged.iter().map(|(&token, tally)| self.nudge(token, tally)).collect(),
             vocabulary: self.vocabulary.size(),
-            mask: self.vocabulary.mask.clone(),
+            mask: mask.or_else(|| self.vocabulary.mask.clone()),
             temperature,
             top_k,
             top_p,
@@ -113,6 +113,10 @@ impl<'a> Sampler<'a> {
 }
 
 impl Settings {
+    pub fn wants_logprobs(&self) -> bool {
+        self.logprobs.is_some()
+    }
+
     pub fn resolve(request: &Request, preset: Preset) -> Self {
         let asked = &request.sampling;
         Self {

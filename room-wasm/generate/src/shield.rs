@@ -15,6 +15,11 @@ use serde_json::{Map, Value};
 /// caseless and no white space, so no filter of a template changes them.
 const FIRST_STAND_IN: u32 = 0x2800;
 
+/// What a template trims: Python's white space, which is Unicode's and four separators.
+pub const SPACES: &str = " \t\n\u{b}\u{c}\r\u{1c}\u{1d}\u{1e}\u{1f}\u{85}\u{a0}\u{1680}\u{2000}\
+    \u{2001}\u{2002}\u{2003}\u{2004}\u{2005}\u{2006}\u{2007}\u{2008}\u{2009}\u{200a}\u{2028}\
+    \u{2029}\u{202f}\u{205f}\u{3000}";
+
 pub struct Shield {
     /// The characters that start or end a marker, in order.
     edges: Vec<char>,
@@ -37,7 +42,7 @@ impl Shield {
     }
 
     pub fn hide(&self, text: &str) -> String {
-        let core = text.trim();
+        let core = text.trim_matches(|c| SPACES.contains(c));
         let fits_inside = core.len() <= self.longest && self.markers.contains(core);
         let last = core.chars().next_back().filter(|_| fits_inside);
         let must_hide = |c| is_stand_in(c) || Some(c) == last || self.is_edge(c);
@@ -56,7 +61,7 @@ impl Shield {
         object.into_iter().map(|(key, value)| (self.hide(&key), self.hide_value(value))).collect()
     }
 
-    fn hide_value(&self, value: Value) -> Value {
+    pub fn hide_value(&self, value: Value) -> Value {
         match value {
             Value::String(text) => self.hide(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.hide_value(item)).collect(),

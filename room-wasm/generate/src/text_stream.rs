@@ -5,10 +5,12 @@ use std::ops::Range;
 
 use pooled_protocol::event::TokenLogprobs;
 
-/// Holds back an unfinished character and whatever may be the start of a stop string.
+/// Holds back an unfinished character and whatever may be the start of a stop string or a call.
 #[derive(Default)]
 pub struct TextStream<'a> {
     stops: &'a [String],
+    /// The ways in which text can lead into a call.
+    leads: Vec<String>,
     held: Vec<u8>,
     /// How many bytes came before `held`.
     released: usize,
@@ -28,6 +30,27 @@ pub struct Released {
 impl<'a> TextStream<'a> {
     pub fn new(stops: &'a [String]) -> Self {
         Self { stops, ..Self::default() }
+    }
+
+    pub fn before_calls(self, leads: Vec<String>) -> Self {
+        Self { leads, ..self }
+    }
+
+    /// What is held, with `bytes` after it.
+    pub fn pending(&self, bytes: &[u8]) -> Vec<u8> {
+        [&self.held, bytes].concat()
+    }
+
+    /// Ends the text with the first `length` pending bytes, less the `separator` at their end.
+    pub fn finish_before_call(&mut self, bytes: &[u8], length: usize, separator: &str) -> Released {
+        self.held.extend(bytes);
+        self.held.truncate(length);
+        let separating = self.held.iter().rev().zip(separator.bytes().rev());
+        self.held.truncate(length - separating.take_while(|(a, b)| *a == b).count());
+        match self.first_stop() {
+            Some((at, stop)) => Released { stop: Some(stop.clone()), ..self.end_at(at) },
+            None => self.finish(),
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8], logprobs: Option<TokenLogprobs>) -> Released {
@@ -54,10 +77,13 @@ impl<'a> TextStream<'a> {
         found.min_by_key(|&(at, stop)| (at + stop.len(), at))
     }
 
-    /// Where the longest tail that begins a stop string starts.
+    /// Where the longest tail that begins a stop string or a lead starts.
     fn possible_stop(&self) -> usize {
         let begins_stop = |at: &usize| {
-            self.stops.iter().any(|stop| stop.as_bytes().starts_with(&self.held[*at..]))
+            self.stops
+                .iter()
+                .chain(&self.leads)
+                .any(|stop| stop.as_bytes().starts_with(&self.held[*at..]))
         };
         (0..self.held.len()).find(begins_stop).unwrap_or(self.held.len())
     }

@@ -1,13 +1,17 @@
 //! The Jinja dialect that chat templates are written for, which is that of `transformers`.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use chrono::DateTime;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, Error, ErrorKind, Value};
+use minijinja::value::StringInput;
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+use minijinja_contrib::pycompat;
 use web_time::{SystemTime, UNIX_EPOCH};
 
 use super::python_json;
+use crate::shield::SPACES;
 
 pub const NAME: &str = "chat_template";
 
@@ -22,7 +26,8 @@ pub fn environment(
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_fuel(Some(FUEL));
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.set_unknown_method_callback(python_method);
+    environment.add_filter("trim", trim);
     environment.add_filter("tojson", python_json::filter);
     environment.add_test("iterable", is_iterable);
     environment.add_function("raise_exception", raise_exception);
@@ -46,6 +51,21 @@ fn without_generation_blocks(source: &str) -> String {
         }
     };
     source.split_inclusive("{%").map(rewrite).collect()
+}
+
+fn python_method(
+    state: &mut State,
+    value: &Value,
+    method: &str,
+    args: &[Value],
+) -> Result<Value, Error> {
+    let strips_spaces = args.is_empty() && matches!(method, "strip" | "lstrip" | "rstrip");
+    let args = if strips_spaces { &[Value::from(SPACES)] } else { args };
+    pycompat::unknown_method_callback(state, value, method, args)
+}
+
+fn trim(text: StringInput<'_>, characters: Option<Cow<'_, str>>) -> Value {
+    filters::trim(text, characters.or(Some(SPACES.into())))
 }
 
 /// Python cannot iterate over `None`, which is how templates tell that there are no `tools`.

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use minijinja::value::{Serde, Value};
 
-use super::python_json::Style;
+use super::{python_json, tools};
+use crate::dialect::{BETWEEN_CALLS, Dialect};
 use crate::history::{Call, History, Turn, append};
 
 pub fn to_value(history: &History) -> Value {
@@ -18,7 +19,13 @@ pub fn simplify(history: &History, keep_system: bool, keep_calls: bool) -> Cow<'
         return Cow::Borrowed(history);
     }
     let mut plain = History::default();
-    match history.system.clone() {
+    let mut system = history.system.clone();
+    if keep_calls {
+        plain.tools.clone_from(&history.tools);
+    } else if !history.tools.is_empty() {
+        append(system.get_or_insert_default(), &tools::explain(&history.tools));
+    }
+    match system {
         Some(system) if !keep_system => plain.push(Turn::User(system)),
         system => plain.system = system,
     }
@@ -33,11 +40,10 @@ fn spell_out(turn: Turn) -> Turn {
     match turn {
         Turn::User(_) => turn,
         Turn::Assistant { reasoning, mut text, calls } => {
-            for call in &calls {
-                let json = Style::default().write(&function(call));
-                let json = json.expect("parsed JSON is shallow enough to write");
-                append(&mut text, &format!("<tool_call>\n{json}\n</tool_call>"));
-            }
+            let spell = |call: &Call| {
+                Dialect::Generic.call(&call.name, &python_json::write(&call.arguments))
+            };
+            append(&mut text, &calls.iter().map(spell).collect::<Vec<_>>().join(BETWEEN_CALLS));
             Turn::Assistant { reasoning, text, calls: Vec::new() }
         }
         Turn::ToolResult { text, .. } => {

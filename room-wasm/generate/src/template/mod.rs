@@ -6,11 +6,14 @@
 mod jinja;
 mod messages;
 mod python_json;
+pub mod tools;
 
+use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::request::{Effort, Reasoning};
 
+use crate::dialect::{Dialect, PARAMETER_CLOSE, PARAMETER_OPEN};
 use crate::history::{Call, History, Turn};
 use crate::shield;
 use crate::vocabulary::{THINK_CLOSE, THINK_OPEN};
@@ -19,6 +22,7 @@ pub struct Template {
     environment: Environment<'static>,
     shows_system: bool,
     shows_calls: bool,
+    dialect: Dialect,
     reasons: bool,
     /// The template's word for each effort that it accepts.
     efforts: Vec<(Effort, &'static str)>,
@@ -48,9 +52,11 @@ impl Template {
         let mut efforts =
             vec![(Effort::Low, "low"), (Effort::Medium, "medium"), (Effort::High, highest)];
         efforts.retain(|&(_, word)| run(&environment, &question, true, Some(word)).is_ok());
+        let shows_calls = probes_shown(&environment, &calling_probe()) >= PROBES_IN_CALLING;
         Ok(Self {
             shows_system: probes_shown(&environment, &instructed) >= 2,
-            shows_calls: probes_shown(&environment, &calling_probe()) >= PROBES_IN_CALLING,
+            shows_calls,
+            dialect: dialect(&environment).filter(|_| shows_calls).unwrap_or(Dialect::Generic),
             reasons: source.contains("think"),
             efforts,
             environment,
@@ -61,6 +67,10 @@ impl Template {
         self.reasons
     }
 
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
     /// The prompt up to where the model takes over.
     pub fn render(
         &self,
@@ -69,7 +79,10 @@ impl Template {
     ) -> Result<Rendered, Problem> {
         let effort = reasoning.and_then(|reasoning| reasoning.effort);
         let word = self.efforts.iter().find(|known| Some(known.0) == effort).map(|known| known.1);
-        let plain = messages::simplify(history, self.shows_system, self.shows_calls);
+        // Past calls must look like those that the model is asked for.
+        let is_explained = self.dialect == Dialect::Generic && !history.tools.is_empty();
+        let keep_calls = self.shows_calls && !is_explained;
+        let plain = messages::simplify(history, self.shows_system, keep_calls);
         let mut text =
             run(&self.environment, &plain, reasoning.is_some(), word).map_err(refused)?;
         let opened = text.trim_end().ends_with(THINK_OPEN);
@@ -90,7 +103,7 @@ fn run(
 ) -> Result<String, minijinja::Error> {
     environment.get_template(jinja::NAME)?.render(context! {
         messages => messages::to_value(history),
-        tools => (),
+        tools => Value::from(Serde(Some(&history.tools).filter(|tools| !tools.is_empty()))),
         add_generation_prompt => true,
         enable_thinking => thinking,
         reasoning_effort => effort.map_or(Value::UNDEFINED, Value::from),
@@ -103,6 +116,27 @@ const PROBES_IN_CALLING: usize = 8;
 
 fn probes_shown(environment: &Environment, history: &History) -> usize {
     run(environment, history, false, None).map_or(0, |text| text.matches(PROBE).count())
+}
+
+/// The form of calls in a template that lists tools, if it is one that can be read.
+fn dialect(environment: &Environment) -> Option<Dialect> {
+    let mut history = calling_probe();
+    let listed = "pooled_listed";
+    let function = serde_json::json!({"name": listed, "description": "", "parameters": {}});
+    history.tools.push(serde_json::json!({"type": "function", "function": function}));
+    let text = run(environment, &history, false, None).ok().filter(|text| text.contains(listed))?;
+    let forms = [
+        (Dialect::Json, format!(r#"{{"key": "{PROBE}"}}"#)),
+        (Dialect::Xml, format!("{PARAMETER_OPEN}key>\n{PROBE}{PARAMETER_CLOSE}")),
+    ];
+    let shown =
+        |(dialect, arguments): &(Dialect, String)| text.contains(&dialect.call(PROBE, arguments));
+    forms.into_iter().find(shown).map(|(dialect, _)| dialect)
+}
+
+/// JSON text as `tojson` would write it.
+pub fn respace(json: &str) -> Option<String> {
+    Some(python_json::write(&serde_json::from_str::<serde_json::Value>(json).ok()?))
 }
 
 /// A question, then text with two calls, then their results.

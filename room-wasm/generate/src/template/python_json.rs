@@ -1,7 +1,8 @@
 //! JSON as Python's `json.dumps` writes it, which is how models saw it in training.
 
-use minijinja::value::{Kwargs, Value, ValueKind};
+use minijinja::value::{Kwargs, Serde, Value, ValueKind};
 use minijinja::{Error, ErrorKind};
+use serde::Serialize;
 
 use crate::shield::is_stand_in;
 
@@ -9,7 +10,7 @@ use crate::shield::is_stand_in;
 const MAX_DEPTH: usize = 160;
 const MAX_INDENT: usize = 16;
 
-pub struct Style {
+struct Style {
     indent: Option<usize>,
     comma: String,
     colon: String,
@@ -36,6 +37,12 @@ pub fn filter(value: &Value, options: Kwargs) -> Result<String, Error> {
     style.write(value)
 }
 
+/// As `tojson` writes it by default.
+pub fn write(json: &impl Serialize) -> String {
+    let text = Style::default().write(&Value::from(Serde(json)));
+    text.expect("parsed JSON is shallow enough to write")
+}
+
 impl Default for Style {
     fn default() -> Self {
         let (comma, colon) = (", ".into(), ": ".into());
@@ -44,7 +51,7 @@ impl Default for Style {
 }
 
 impl Style {
-    pub fn write(&self, value: &Value) -> Result<String, Error> {
+    fn write(&self, value: &Value) -> Result<String, Error> {
         let mut json = String::new();
         self.value(value, 0, &mut json)?;
         Ok(json)
@@ -93,8 +100,12 @@ impl Style {
     }
 
     fn string(&self, text: &str, json: &mut String) {
-        for character in serde_json::Value::from(text).to_string().chars() {
-            if self.ensure_ascii && character > '~' && !is_stand_in(character) {
+        let quoted = serde_json::Value::from(text).to_string();
+        if !self.ensure_ascii {
+            return json.push_str(&quoted);
+        }
+        for character in quoted.chars() {
+            if character > '~' && !is_stand_in(character) {
                 let mut units = [0; 2];
                 let units = character.encode_utf16(&mut units).iter();
                 json.extend(units.map(|unit| format!("\\u{unit:04x}")));

@@ -24,7 +24,7 @@ use crate::shield::{self, Shield};
 use crate::vocabulary::Vocabulary;
 
 pub struct Tokenizer {
-    bpe: tokenizers::Tokenizer,
+    encoder: Encoder,
     markers: AhoCorasick,
     /// By the index of the pattern in `markers`.
     marker_ids: Vec<u32>,
@@ -33,6 +33,9 @@ pub struct Tokenizer {
     shield: Shield,
     vocabulary: Vocabulary,
 }
+
+/// Tokenizes plain text.
+pub struct Encoder(tokenizers::Tokenizer);
 
 /// All that the files say apart from their tables, which makes it cheap to read.
 pub struct Rules {
@@ -75,12 +78,8 @@ pub enum Kind {
 
 impl Tokenizer {
     pub fn new(assets: &TextAssets, rules: Rules) -> Result<Self, Problem> {
-        let mut table = match &assets.tokenizer {
-            TokenizerAssets::Gguf(keys) => gguf::table(keys)?,
-            TokenizerAssets::Json { tokenizer, .. } => json::table(tokenizer)?,
-        };
-        table.fit_to(assets.rows)?;
-        let mut vocabulary = Vocabulary::new(&table.tokens, rules.eos.as_deref());
+        let table = Table::read(assets)?;
+        let mut vocabulary = Vocabulary::new(&table.tokens, rules.eos.as_deref(), assets);
         let bos = rules.bos.as_deref().filter(|_| rules.add_bos);
         let bos = bos.and_then(|spelling| Token::find(&table.tokens, spelling));
         let (marker_ids, spellings): (_, Vec<_>) = table.markers().unzip();
@@ -89,11 +88,11 @@ impl Tokenizer {
         let markers = matcher.build(&spellings).map_err(damaged)?;
         // A few vocabularies add runs of spaces as tokens. Those are text like any other.
         let shield = Shield::new(spellings.into_iter().filter(|text| !text.trim().is_empty()));
-        let bpe = build_bpe(table, rules)?;
+        let encoder = Encoder(build_bpe(table, rules)?);
         if let Some(think) = &mut vocabulary.think {
-            think.pad_closing(&encode_text(&bpe, "\n")?, &encode_text(&bpe, "\n\n")?);
+            think.pad_closing(&encoder.encode("\n")?, &encoder.encode("\n\n")?);
         }
-        Ok(Self { bpe, markers, marker_ids, bos, shield, vocabulary })
+        Ok(Self { encoder, markers, marker_ids, bos, shield, vocabulary })
     }
 
     /// Tokenizes a rendered prompt, in which users' text is shielded.
@@ -101,11 +100,11 @@ impl Tokenizer {
         let mut tokens = Vec::new();
         let mut read = 0;
         for marker in self.markers.find_iter(prompt) {
-            tokens.extend(encode_text(&self.bpe, &prompt[read..marker.start()])?);
+            tokens.extend(self.encoder.encode(&shield::reveal(&prompt[read..marker.start()]))?);
             tokens.push(self.marker_ids[marker.pattern()]);
             read = marker.end();
         }
-        tokens.extend(encode_text(&self.bpe, &prompt[read..])?);
+        tokens.extend(self.encoder.encode(&shield::reveal(&prompt[read..]))?);
         if let Some(bos) = self.bos.filter(|bos| tokens.first() != Some(bos)) {
             tokens.insert(0, bos);
         }
@@ -121,6 +120,18 @@ impl Tokenizer {
     }
 }
 
+impl Encoder {
+    pub fn new(assets: &TextAssets) -> Result<Self, Problem> {
+        build_bpe(Table::read(assets)?, Rules::read(&assets.tokenizer)?).map(Self)
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>, Problem> {
+        let mut tokens = Vec::new();
+        self.0.encode_into(text, &EncodeOptions::no_specials(), &mut tokens).map_err(damaged)?;
+        Ok(tokens.into_iter().map(u32::from).collect())
+    }
+}
+
 impl Rules {
     pub fn read(assets: &TokenizerAssets) -> Result<Self, Problem> {
         match assets {
@@ -131,6 +142,15 @@ impl Rules {
 }
 
 impl Table {
+    fn read(assets: &TextAssets) -> Result<Self, Problem> {
+        let mut table = match &assets.tokenizer {
+            TokenizerAssets::Gguf(keys) => gguf::table(keys)?,
+            TokenizerAssets::Json { tokenizer, .. } => json::table(tokenizer)?,
+        };
+        table.fit_to(assets.rows)?;
+        Ok(table)
+    }
+
     /// Drops markers that have no row of the embedding, and the padding at the end.
     fn fit_to(&mut self, rows: u32) -> Result<(), Problem> {
         if self.tokens.iter().skip(rows as usize).any(|token| token.kind == Kind::Ordinary) {
@@ -191,13 +211,6 @@ fn build_bpe(table: Table, rules: Rules) -> Result<tokenizers::Tokenizer, Proble
         None,
         None,
     ))
-}
-
-fn encode_text(bpe: &tokenizers::Tokenizer, shielded: &str) -> Result<Vec<u32>, Problem> {
-    let mut tokens = Vec::new();
-    let text = shield::reveal(shielded);
-    bpe.encode_into(&text, &EncodeOptions::no_specials(), &mut tokens).map_err(damaged)?;
-    Ok(tokens.into_iter().map(u32::from).collect())
 }
 
 /// Only patterns that the library has a linear-time splitter for are accepted.

@@ -89,6 +89,12 @@ impl Listener for Heard {
     }
 }
 
+impl From<Vec<Event>> for Heard {
+    fn from(events: Vec<Event>) -> Self {
+        Self { events, passes_allowed: None }
+    }
+}
+
 impl Heard {
     pub fn pieces(&self, of: u8) -> impl Iterator<Item = &Piece> {
         self.events.iter().filter_map(move |event| match event {

@@ -10,3 +10,4 @@ mod shield;
 mod smollm2;
 mod stages;
 mod templates;
+mod tools;

@@ -3,7 +3,7 @@
 use pooled_generate::fixtures;
 use pooled_protocol::event::Count;
 use pooled_protocol::problem::Code;
-use pooled_protocol::request::{Format, Message, Request, Sampling, Schema, Tool};
+use pooled_protocol::request::{Message, Request, Sampling};
 
 use crate::harness::*;
 
@@ -79,15 +79,11 @@ fn a_prompt_over_the_limit_is_counted_but_not_prepared() {
 
 #[test]
 fn bad_requests_are_refused_by_name() {
-    let parameters = Schema { json: "{}".into(), strict: false };
-    let tool = Tool { name: "f".into(), description: String::new(), parameters };
     let bias = Sampling { logit_bias: vec![(fixtures::TOKENS, 1.0)], ..Sampling::default() };
     let cases = [
         (Request::new(vec![]), "no user message"),
         (Request::new(vec![assistant("a", &[])]), "no user message"),
         (Request::new(vec![user("a"), assistant("", &[["1", "f", "{}"]])]), "no results"),
-        (Request { tools: vec![tool], ..ask("a") }, "Tools are not supported yet"),
-        (Request { format: Format::JsonObject, ..ask("a") }, "formats are not supported yet"),
         (Request { sampling: bias, ..ask("a") }, "`logit_bias` names token 261"),
         (Request { choices: 5, ..ask("a") }, "`n`"),
     ];

@@ -42,7 +42,7 @@ fn no_cut_of_a_marker_is_joined_into_one() {
             let (before, inside, after) = (&marker[..start], &marker[start..end], &marker[end..]);
             let join = "{% for m in messages %}{{ m.content | trim }}{% endfor %}";
             let around = with_template(&format!("{before}{join}{after}"));
-            assert_eq!(prompt(&around, &ask(&format!(" {inside}\n"))), marker);
+            assert_eq!(prompt(&around, &ask(&format!(" {inside}\u{1c}\n"))), marker);
             let pieces = vec![user(before), assistant(inside, &[]), user(after)];
             assert_eq!(prompt(&with_template(join), &Request::new(pieces)), marker);
         }

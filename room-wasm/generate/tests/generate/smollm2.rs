@@ -7,7 +7,7 @@ use pooled_protocol::model::{TextAssets, TokenizerAssets};
 
 use crate::harness::*;
 
-fn assets() -> TextAssets {
+pub fn assets() -> TextAssets {
     let folder = std::env::var_os("POOLED_TEST_MODEL").map(PathBuf::from);
     let folder =
         folder.expect("set POOLED_TEST_MODEL to SmolLM2-135M-Instruct's safetensors folder");

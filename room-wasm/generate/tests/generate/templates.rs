@@ -20,6 +20,7 @@ fn templates_render_as_in_python() {
         ("{{ bos_token }}{{ eos_token }}{{ unknown }}", "∎»"),
         ("{%- generation -%} generation {%- endgeneration %}", "generation"),
         ("{{ ' a,b\n'.strip().split(',')[::-1] | join }}{{ 'ab'.startswith('a') }}", "baTrue"),
+        ("{{ '\u{1c}a\u{3000}' | trim }}{{ '\u{1f} b'.lstrip() }}{{ '-c' | trim('-') }}", "abc"),
         ("{% for n in [1, 2] %}{{ n }}{% break %}{% endfor %}", "1"),
         ("{{ tools is iterable }} {{ messages is iterable }}", "False True"),
         ("{{ strftime_now('%d %b %Y') | length }}", "11"),

@@ -36,10 +36,11 @@ impl Room {
         let asker = self.roster.on_link(link).expect("frames come from members");
         // Counted before the queue is tried, so that a full queue never hides an overflow.
         let job = self.model.ready()?.prompter.prepare(request, asker.key)?;
-        let count = job.count();
+        let (count, warnings) = (job.count(), job.warnings().to_vec());
         let (client, excerpt) = (label(client), last_question(request));
         let work = Work::Api { job: Some(Box::new(job)), client, excerpt };
         self.queue.push(asker.id, link, id, work)?;
+        warnings.into_iter().for_each(|warning| self.reply(link, id, Event::Warning(warning)));
         self.reply(link, id, Event::Accepted(count));
         self.changed = true;
         Ok(())

@@ -1,0 +1,171 @@
+//! From a schema or grammar as a client sent it to a shape that is known to compile.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use llguidance::ParserFactory;
+use llguidance::toktrie::{ApproximateTokEnv, TokenizerEnv};
+use pooled_protocol::request::ToolInput;
+use serde_json::{Value, json};
+
+use super::normal::{Keywords, normalize};
+use super::{Layout, Shape, patterns, xml};
+use crate::dialect::Dialect;
+use crate::lark;
+
+/// Words in an error of `llguidance`, and the keywords without which it is gone.
+const CULPRITS: &[(&str, &[&str])] = &[
+    ("oneOf constraints", &["oneOf"]),
+    ("min/maxProperties", &["minProperties", "maxProperties"]),
+    ("patternProperty", &["patternProperties"]),
+    ("Unable to determine if regex", &["pattern"]),
+    ("relevance of lexemes", &["pattern"]),
+    ("lookarounds", &["pattern"]),
+    ("circular references", &["$ref"]),
+    ("Failed to generate regex", &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]),
+];
+
+/// A Lark grammar is compiled by recursion, as deep as its rules and brackets go.
+const MAX_LARK_NESTING: usize = 400;
+/// These reach past the text: to tokens, to other grammars, or back into what was generated.
+const LARK_EXTENSIONS: &[&str] = &["%json", "%lark", "%llguidance", "<stop>"];
+
+pub struct Compiler {
+    dialect: Dialect,
+    /// Its tokens are single bytes, since a verdict depends on no vocabulary.
+    factory: ParserFactory,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// The schema of an output format.
+    Value,
+    /// The schema of a tool.
+    Arguments,
+    /// A tool's raw text: free, or held to a regular expression or a grammar.
+    Text,
+    Regex,
+    Lark,
+}
+
+#[derive(Clone)]
+pub struct Verdict {
+    /// The fault reads on from "the schema".
+    pub shape: Result<Arc<Shape>, String>,
+    /// Keywords that the shape does not enforce.
+    pub dropped: Vec<String>,
+}
+
+impl Compiler {
+    pub fn new(dialect: Dialect) -> Self {
+        let bytes = ApproximateTokEnv::single_byte().tok_trie().clone();
+        Self { dialect, factory: lark::factory(bytes, &[]) }
+    }
+
+    pub fn compile(&self, source: Source, text: &str) -> Verdict {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut keywords = Keywords::default();
+        let shape = match source {
+            Source::Value | Source::Arguments => self.schema(source, text, &mut keywords),
+            Source::Text => self.text(json!({"type": "string"}), None),
+            Source::Regex => patterns::whole(text)
+                .ok_or_else(|| "is no regular expression without look-around".into())
+                .and_then(|pattern| self.text(json!({"type": "string", "pattern": pattern}), None)),
+            Source::Lark => self.lark(text),
+        };
+        Verdict { shape: shape.map(Arc::new), dropped: keywords.dropped.into_iter().collect() }
+    }
+
+    /// Tries again without the keywords that an error blames.
+    fn schema(&self, source: Source, text: &str, keywords: &mut Keywords) -> Result<Shape, String> {
+        let document: Value =
+            serde_json::from_str(text).map_err(|error| format!("is no JSON ({error})"))?;
+        loop {
+            let mut schema =
+                normalize(&document, &document, source == Source::Arguments, keywords)?;
+            if source == Source::Arguments {
+                schema["type"] = "object".into();
+            }
+            let json = Shape { rule: lark::json(schema.clone(), true), layout: Layout::Json };
+            let shape = match self.tried(json) {
+                Ok(_) if source == Source::Arguments && self.dialect == Dialect::Xml => {
+                    self.tried(xml::arguments(&schema, keywords)?)
+                }
+                shape => shape,
+            };
+            match shape {
+                Err(error) if ban_culprits(&error, &mut keywords.banned) => {}
+                shape => return shape.map_err(fault),
+            }
+        }
+    }
+
+    fn lark(&self, grammar: &str) -> Result<Shape, String> {
+        let grammar = grammar.replace("\r\n", "\n");
+        if let Some(extension) = LARK_EXTENSIONS.iter().find(|word| grammar.contains(*word)) {
+            return Err(format!("uses `{extension}`"));
+        }
+        if grammar.matches([':', '(', '[', '~']).count() > MAX_LARK_NESTING {
+            return Err("has too many rules".into());
+        }
+        // Alone first, so that it cannot close the braces that it is put in.
+        let parser = lark::parser(&self.factory, grammar.clone()).map_err(fault)?;
+        let lexer = parser.parser.grammar().lexer_spec();
+        if !lexer.can_rollback() || lexer.special_token_rx.is_some() {
+            return Err("speaks of tokens, or uses `stop`".into());
+        }
+        self.text(json!({"type": "string"}), Some(grammar))
+    }
+
+    fn text(&self, string: Value, grammar: Option<String>) -> Result<Shape, String> {
+        let key = ToolInput::TEXT_KEY;
+        let schema = json!({
+            "type": "object",
+            "properties": {key: string},
+            "required": [key],
+            "additionalProperties": false,
+        });
+        let shape = match (self.dialect, grammar) {
+            (Dialect::Xml, Some(grammar)) => xml::text(grammar),
+            (Dialect::Xml, None) => Shape {
+                layout: Layout::XmlText(None),
+                ..xml::arguments(&schema, &mut Keywords::default())?
+            },
+            (_, grammar) => Shape {
+                rule: lark::json(schema, grammar.is_none()),
+                layout: Layout::JsonText(grammar),
+            },
+        };
+        self.tried(shape).map_err(fault)
+    }
+
+    /// The first mask finds a grammar that cannot even start.
+    fn tried(&self, shape: Shape) -> Result<Shape, String> {
+        let mut parser = lark::parser(&self.factory, format!("start: {}", shape.rule))?;
+        parser.compute_mask().map_err(|error| error.to_string())?;
+        Ok(shape)
+    }
+}
+
+impl Verdict {
+    /// Roughly, what remembering it costs. A layout holds no more than its rule.
+    pub fn bytes(&self) -> usize {
+        256 + 2 * self.shape.as_ref().map_or(0, |shape| shape.rule.len())
+    }
+}
+
+fn ban_culprits(error: &str, banned: &mut BTreeSet<&'static str>) -> bool {
+    let before = banned.len();
+    let error = lark::cause(error);
+    let culprits = CULPRITS.iter().filter(|(words, _)| error.contains(words));
+    banned.extend(culprits.flat_map(|(_, keywords)| *keywords));
+    banned.len() > before
+}
+
+fn fault(error: String) -> String {
+    let cause = lark::cause(error);
+    match cause.strip_prefix("Unsatisfiable schema: ") {
+        Some(cause) => format!("is satisfied by no value ({cause})"),
+        None => format!("does not compile ({cause})"),
+    }
+}
