@@ -9,7 +9,7 @@ use pooled_protocol::problem::Problem;
 use crate::architecture::{Blueprint, Slot, Weight};
 use crate::files::refusal::damaged;
 use crate::files::{self, Stored};
-use crate::graph::{Executor, Graph};
+use crate::graph::{Executor, Graph, Matrix};
 use crate::source::Source;
 
 /// Large enough to hide a request's latency, and small beside a tab's memory.
@@ -61,7 +61,10 @@ fn plan_pieces<'a>(weights: &'a [Weight], tensors: &'a BTreeMap<String, Stored>)
     weights.sort_by_key(|(_, stored)| (stored.file, stored.offset));
     let mut pieces: Vec<Piece> = Vec::new();
     for (weight, stored) in weights {
-        let step = (PIECE_BYTES / stored.weight_type.bytes(weight.columns)).max(1);
+        let step = match weight.slot {
+            Slot::Vector(_) => weight.rows,
+            _ => (PIECE_BYTES / stored.weight_type.bytes(weight.columns)).max(1),
+        };
         for first in (0..weight.rows).step_by(step) {
             let rows = first..weight.rows.min(first + step);
             let (file, range) = (stored.file, stored.rows(rows.clone()));
@@ -107,33 +110,62 @@ impl<E: Executor> Writer<'_, E> {
         Ok(())
     }
 
-    async fn write_part(&mut self, part: &Part<'_>, bytes: &[u8]) -> Result<(), Problem> {
-        let stored_type = part.stored.weight_type;
+    async fn write_part(&mut self, part: &Part<'_>, mut bytes: &[u8]) -> Result<(), Problem> {
+        let Part { weight, stored, rows } = part;
         // A GPU need not carry a NaN through to the logits, where it would be noticed.
-        if !stored_type.all_finite(bytes) {
-            let fault = format!("has numbers that are not finite in `{}`", part.stored.name);
+        if !stored.weight_type.all_finite(bytes) {
+            let fault = format!("has numbers that are not finite in `{}`", stored.name);
             return Err(damaged("The model", fault));
         }
-        self.row.resize(part.weight.columns, 0.0);
-        let matrix = match part.weight.slot {
-            Slot::Matrix(matrix) => matrix,
-            Slot::Vector(vector) => {
-                stored_type.dequantize(bytes, &mut self.row);
-                self.executor.write_vector(vector, &self.row);
-                return Ok(());
-            }
-        };
-        let running_type = self.graph.matrices[matrix.0].weight_type;
-        if running_type == stored_type {
-            return self.executor.write_rows(matrix, part.rows.start, bytes).await;
+        if let Slot::Vector(vector) = weight.slot {
+            self.row.resize(self.graph.vectors[vector.0], 0.0);
+            stored.weight_type.dequantize(bytes, &mut self.row);
+            self.executor.write_vector(vector, &self.row);
+            return Ok(());
         }
-        self.converted.clear();
-        for row in bytes.chunks_exact(stored_type.bytes(self.row.len())) {
-            stored_type.dequantize(row, &mut self.row);
-            running_type.quantize(&self.row, &mut self.converted);
+        let (turns, mut row) = (weight.turns(), rows.start);
+        while row < rows.end {
+            let (matrix, run) = run_from(&turns, row);
+            let count = run.len().min(rows.end - row);
+            let (now, later) = bytes.split_at(count * stored.weight_type.bytes(weight.columns));
+            self.write_rows(matrix, run.start, stored, now).await?;
+            (row, bytes) = (row + count, later);
         }
-        self.executor.write_rows(matrix, part.rows.start, &self.converted).await
+        Ok(())
     }
+
+    async fn write_rows(
+        &mut self,
+        matrix: Matrix,
+        first_row: usize,
+        stored: &Stored,
+        bytes: &[u8],
+    ) -> Result<(), Problem> {
+        let (stored_type, shape) = (stored.weight_type, self.graph.matrices[matrix.0]);
+        if shape.weight_type == stored_type {
+            return self.executor.write_rows(matrix, first_row, bytes).await;
+        }
+        self.row.resize(shape.columns, 0.0);
+        self.converted.clear();
+        for row in bytes.chunks_exact(stored_type.bytes(shape.columns)) {
+            stored_type.dequantize(row, &mut self.row);
+            shape.weight_type.quantize(&self.row, &mut self.converted);
+        }
+        self.executor.write_rows(matrix, first_row, &self.converted).await
+    }
+}
+
+/// The matrix whose turn it is at a weight's `row`, and its rows from there to the turn's end.
+fn run_from(turns: &[(Matrix, usize)], row: usize) -> (Matrix, Range<usize>) {
+    let period: usize = turns.iter().map(|(_, rows)| rows).sum();
+    let (round, mut within) = (row / period, row % period);
+    for &(matrix, rows) in turns {
+        if within < rows {
+            return (matrix, round * rows + within..(round + 1) * rows);
+        }
+        within -= rows;
+    }
+    unreachable!("the turns fill the period")
 }
 
 /// Reports bytes done and bytes in all.

@@ -7,9 +7,9 @@ use pooled_protocol::options::Quant;
 use pooled_protocol::pass::PAGE;
 use pooled_protocol::problem::Problem;
 
-use crate::architecture::{Blueprint, Config, Slot, Weight};
+use crate::architecture::{Blueprint, Config, Mixture, Weight};
 use crate::files::{Checkpoint, Stored};
-use crate::graph::{Graph, MatrixShape, WeightType};
+use crate::graph::{Experts, Graph, MatrixShape, WeightType};
 use crate::source::Source;
 use crate::stage::{LoadedStage, StagePlan};
 use crate::synthetic;
@@ -19,6 +19,8 @@ pub struct Model {
     /// By GGUF's names. A synthetic model has none.
     pub(crate) tensors: Option<BTreeMap<String, Stored>>,
     quant: Quant,
+    /// A synthetic model's types, where it has those of a published file.
+    mix: Option<synthetic::Mix>,
     text: Option<TextAssets>,
 }
 
@@ -26,16 +28,18 @@ impl Model {
     /// Reads headers and small files only. Whatever could not be run is refused here.
     pub async fn open(source: &impl Source, quant: Quant) -> Result<Self, Problem> {
         let checkpoint = Checkpoint::open(source, quant).await?;
-        let config = checkpoint.config;
-        config.check()?;
-        checkpoint.check(&config.describe(0..config.layers, true).weights, source.files())?;
-        let Checkpoint { tensors, text, quant, .. } = checkpoint;
-        Ok(Self { config, tensors: Some(tensors), quant, text: Some(text) })
+        checkpoint.config.check()?;
+        let mut whole = checkpoint.config.describe(0..checkpoint.config.layers, true);
+        whole.stack_as_in(&checkpoint.tensors);
+        checkpoint.check(&whole.weights, source.files())?;
+        let Checkpoint { config, tensors, text, quant } = checkpoint;
+        Ok(Self { config, tensors: Some(tensors), quant, mix: None, text: Some(text) })
     }
 
     /// A catalogue model's true shapes with random weights. It loads from [`crate::NoFiles`].
     pub fn synthetic(id: &str, quant: Quant) -> Result<Self, Problem> {
-        Ok(Self { config: synthetic::config(id)?, tensors: None, quant, text: None })
+        let (config, mix) = synthetic::shapes(id)?;
+        Ok(Self { config, tensors: None, quant, mix, text: None })
     }
 
     pub fn layers(&self) -> u32 {
@@ -82,20 +86,34 @@ impl Model {
         self.checkpoint_bytes(&StagePlan::whole(self, 1)) > 0
     }
 
-    /// The bytes of weights and caches that decoding one token reads, after `depth` others.
+    /// The bytes of weights, caches and state that decoding one token reads, after `depth` others.
     pub fn bytes_per_token(&self, depth: u32) -> u64 {
         let graph = self.blueprint(&StagePlan::whole(self, depth)).graph;
         let lookup_only = graph.embedding.filter(|_| !self.config.tied_head);
         let unread = lookup_only.map_or(0, |table| graph.matrices[table.0].bytes());
-        weight_bytes(&graph) - unread + u64::from(depth) * graph.position_bytes()
+        let unchosen = |op: &Experts| {
+            let all: u64 =
+                [op.gate, op.up, op.down].map(|m| graph.matrices[m.0].bytes()).iter().sum();
+            all / op.count as u64 * (op.count - op.used) as u64
+        };
+        let weights = weight_bytes(&graph) - unread - graph.experts().map(unchosen).sum::<u64>();
+        weights + u64::from(depth) * graph.position_bytes() + graph.state_bytes()
     }
 
     /// The plan's graph, with its matrices in the types that they run in.
+    pub fn graph(&self, plan: &StagePlan) -> Graph {
+        self.blueprint(plan).graph
+    }
+
+    /// That graph, with the names of its weights.
     pub(crate) fn blueprint(&self, plan: &StagePlan) -> Blueprint {
         let layers = plan.layers.start as usize..plan.layers.end.min(self.layers()) as usize;
         let mut blueprint = self.config.describe(layers, plan.ends);
+        if let Some(tensors) = &self.tensors {
+            blueprint.stack_as_in(tensors);
+        }
         for weight in &blueprint.weights {
-            if let Slot::Matrix(matrix) = weight.slot {
+            for (matrix, _) in weight.turns() {
                 blueprint.graph.matrices[matrix.0].weight_type = self.running_type(weight);
             }
         }
@@ -103,6 +121,9 @@ impl Model {
     }
 
     fn running_type(&self, weight: &Weight) -> WeightType {
+        if let Some(mix) = self.mix {
+            return mix(weight);
+        }
         match (self.quant, &self.tensors) {
             // An error in the head reaches the logits directly, so it keeps eight bits.
             (Quant::Q4_0, _) if !weight.is_vocabulary() => WeightType::Q4_0,
@@ -112,14 +133,17 @@ impl Model {
         }
     }
 
-    /// An upper estimate: a step's tensors and a copy of them, the sampler's lists, RoPE's table and
+    /// An estimate: a step's tensors and what the ops keep for each row, the sampler's lists, and
     /// attention's partial results.
     fn scratch_bytes(&self, graph: &Graph, context: u64) -> u64 {
-        const MOST_ROWS: u64 = 512;
-        let row: u64 = graph.tensors.iter().map(|&width| width as u64).sum();
-        let sampler = graph.head.map_or(0, |_| 4 * self.config.vocabulary as u64);
-        let position = (self.config.rope.size + 2 * self.config.heads) as u64;
-        4 * (2 * MOST_ROWS * row + sampler + context * position)
+        const MOST_ROWS: u64 = 256;
+        let Config { width, ffn_width, heads, head_size, vocabulary, mixture, .. } = self.config;
+        let visits = mixture.map_or(0, |Mixture { count, used, expert_width }| {
+            count + (used + 1) * (width + expert_width.max(ffn_width))
+        });
+        let row = graph.tensors.iter().sum::<usize>() + width + 2 * heads * head_size + visits;
+        let sampler = graph.head.map_or(0, |_| 4 * vocabulary as u64);
+        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64)
     }
 }
 

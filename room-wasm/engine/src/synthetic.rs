@@ -1,64 +1,18 @@
 //! The catalogue's shapes with random weights, to measure speed without a download.
 
+mod catalogue;
+
 use std::iter::repeat_with;
+use std::ops::Range;
 
 use fastrand::Rng;
-use pooled_protocol::catalogue::{self, CATALOGUE};
-use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::problem::Problem;
 
-use crate::architecture::{Architecture, Blueprint, Config, Slot};
-use crate::graph::{Executor, Matrix, MatrixShape, Pairs, Rope};
+pub use self::catalogue::*;
+use crate::architecture::{Blueprint, Slot, Weight};
+use crate::graph::{Executor, Matrix, MatrixShape};
 use crate::load::{PIECE_BYTES, Progress};
 use crate::weight_type::BLOCK;
-
-pub fn config(id: &str) -> Result<Config, Problem> {
-    match catalogue::find(id).map(|entry| entry.id) {
-        Some("smollm2-135m") => Ok(smollm2(30, 576, 1536, 9)),
-        Some("smollm2-360m") => Ok(smollm2(32, 960, 2560, 15)),
-        Some("qwen3-0.6b") => Ok(qwen3(28, 1024, 3072, 16)),
-        Some("qwen3-1.7b") => Ok(qwen3(28, 2048, 6144, 16)),
-        Some("qwen3-4b") => Ok(qwen3(36, 2560, 9728, 32)),
-        _ => {
-            let ids = CATALOGUE.iter().map(|entry| entry.id).collect::<Vec<_>>().join(", ");
-            let message = format!("There is no synthetic model `{id}`: choose one of {ids}.");
-            Err(Problem::new(Code::BadOption, message))
-        }
-    }
-}
-
-pub fn smollm2(layers: usize, width: usize, ffn_width: usize, heads: usize) -> Config {
-    Config {
-        architecture: Architecture::Llama,
-        layers,
-        width,
-        ffn_width,
-        heads,
-        kv_heads: heads / 3,
-        head_size: 64,
-        rope: Rope { base: 1e5, size: 64, pairs: Pairs::Halves },
-        epsilon: 1e-5,
-        vocabulary: 49_152,
-        tied_head: true,
-        max_context: 8_192,
-    }
-}
-
-pub fn qwen3(layers: usize, width: usize, ffn_width: usize, heads: usize) -> Config {
-    Config {
-        architecture: Architecture::Qwen3,
-        layers,
-        width,
-        ffn_width,
-        heads,
-        kv_heads: 8,
-        head_size: 128,
-        rope: Rope { base: 1e6, size: 128, pairs: Pairs::Halves },
-        epsilon: 1e-6,
-        vocabulary: 151_936,
-        tied_head: true,
-        max_context: 40_960,
-    }
-}
 
 /// Gives every weight a value. Each depends on its name alone, so stages agree with the whole.
 pub async fn fill(
@@ -69,12 +23,13 @@ pub async fn fill(
     let shapes = &blueprint.graph.matrices;
     let mut progress = Progress::start(shapes.iter().map(MatrixShape::bytes).sum(), report);
     for weight in &blueprint.weights {
-        match weight.slot {
-            Slot::Vector(vector) => executor.write_vector(vector, &vec![1.0; weight.columns]),
-            Slot::Matrix(matrix) => {
-                fill_matrix(executor, matrix, shapes[matrix.0], seeded(&weight.name, 0)).await?;
-                progress.advance(shapes[matrix.0].bytes());
-            }
+        if let Slot::Vector(vector) = weight.slot {
+            let values = vector_values(&mut seeded(&weight.name, 0), weight);
+            executor.write_vector(vector, &values);
+        }
+        for (matrix, _) in weight.turns() {
+            fill_matrix(executor, matrix, shapes[matrix.0], seeded(&weight.name, 0)).await?;
+            progress.advance(shapes[matrix.0].bytes());
         }
     }
     Ok(())
@@ -87,25 +42,37 @@ async fn fill_matrix(
     shape: MatrixShape,
     mut rng: Rng,
 ) -> Result<(), Problem> {
-    const STARTS: usize = 2_048;
+    const POOL: usize = 1 << 16;
     let MatrixShape { rows, columns, weight_type } = shape;
+    let weights = weight_type.block().max(BLOCK);
     let mut pool = Vec::new();
-    weight_type.quantize(
-        &bell(&mut rng, STARTS * BLOCK + columns, (columns as f32).sqrt().recip()),
-        &mut pool,
-    );
+    weight_type
+        .quantize(&bell(&mut rng, POOL + columns, (columns as f32).sqrt().recip()), &mut pool);
 
-    let (block, row) = (weight_type.bytes(BLOCK), weight_type.bytes(columns));
+    let (block, row) = (weight_type.bytes(weights), weight_type.bytes(columns));
     let (half, step) = (weight_type.bytes(columns / 2), PIECE_BYTES.div_ceil(row));
     let mut piece = Vec::new();
     for first in (0..rows).step_by(step) {
         piece.clear();
         for length in (first..rows.min(first + step)).flat_map(|_| [half, row - half]) {
-            piece.extend_from_slice(&pool[rng.usize(..STARTS) * block..][..length]);
+            piece.extend_from_slice(&pool[rng.usize(..POOL / weights) * block..][..length]);
         }
         executor.write_rows(matrix, first, &piece).await?;
     }
     Ok(())
+}
+
+/// Values that keep a layer's output near 1, and give DeltaNet's heads memories from a few tokens
+/// to hundreds.
+pub fn vector_values(rng: &mut Rng, weight: &Weight) -> Vec<f32> {
+    let unit = (3.0 / weight.columns as f32).sqrt();
+    let Range { start, end } = match weight.part() {
+        "ssm_a" => -0.6..-0.02,
+        "ssm_dt" => -3.0..0.0,
+        "ssm_conv1d" | "ffn_gate_inp_shexp" => -unit..unit,
+        _ => 0.5..1.5,
+    };
+    repeat_with(|| start + (end - start) * rng.f32()).take(weight.rows * weight.columns).collect()
 }
 
 pub fn seeded(name: &str, seed: u64) -> Rng {

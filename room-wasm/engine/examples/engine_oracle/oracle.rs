@@ -7,7 +7,6 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use pooled_engine::WeightType;
 use pooled_engine::fixtures::Arch;
-use tempfile::TempDir;
 
 use crate::cases::{Expected, Probe, sha256};
 use crate::ring::largest_difference;
@@ -15,23 +14,37 @@ use crate::ring::largest_difference;
 pub struct Oracle {
     scripts: PathBuf,
     python: PathBuf,
-    scratch: TempDir,
+    /// Models, and logits under the hash of what they answer.
+    folder: PathBuf,
+}
+
+/// Who computes the logits, and how.
+#[derive(Clone, Copy)]
+pub enum Reference {
+    /// llama.cpp on an F32 copy of the file.
+    Exact,
+    /// llama.cpp on the file itself, with an f16 cache.
+    AsStored,
+    /// The maths in NumPy, which needs no F32 copy.
+    NumPy,
 }
 
 impl Oracle {
-    pub fn new(scripts: &str, python: &str) -> Result<Self> {
-        Ok(Self { scripts: scripts.into(), python: absolute(python)?, scratch: TempDir::new()? })
+    pub fn new(scripts: &str, python: &str, folder: &Path) -> Result<Self> {
+        fs::create_dir_all(folder)?;
+        Ok(Self { scripts: scripts.into(), python: absolute(python)?, folder: absolute(folder)? })
     }
 
     pub fn scratch(&self, name: &str) -> PathBuf {
-        self.scratch.path().join(name)
+        self.folder.join(name)
     }
 
-    /// A model with random weights: a tiny one, unless `flags` say otherwise.
-    pub fn random(&self, arch: Arch, weight_type: WeightType, flags: &[&str]) -> Result<PathBuf> {
-        let file = self.scratch("random.gguf");
-        let script = ["make_tiny.py", "--arch", arch.name(), "--quant", &flag(weight_type)];
-        self.run(&[&script, flags].concat(), &[&file])?;
+    /// A model with random weights, and a hybrid with its draft layer. `size` is `tiny` or `real`.
+    pub fn random(&self, arch: Arch, quant: &str, size: &str) -> Result<PathBuf> {
+        let file = self.scratch(&format!("{}-{size}.gguf", arch.name()));
+        let script = ["make_tiny.py", "--arch", arch.name(), "--quant", quant, "--size", size];
+        let draft = if arch.is_hybrid() { &["--mtp"][..] } else { &[] };
+        self.run(&[&script, draft].concat(), &[&file])?;
         Ok(file)
     }
 
@@ -43,10 +56,22 @@ impl Oracle {
         Ok((file, folder.trim().into()))
     }
 
-    pub fn expected(&self, file: &Path, probe: &Probe) -> Result<Expected> {
-        let logits = self.logits(file, probe, "--dequant")?;
-        let own_error = largest_difference(&self.logits(file, probe, "--kv=f16")?, &logits);
-        Ok(Expected { sha256: sha256(&fs::read(file)?), own_error, logits })
+    /// SmolLM2 as `llama-quantize` makes it, in a mix such as `Q4_K_M`.
+    pub fn smollm2_in_mix(&self, mix: &str) -> Result<PathBuf> {
+        let (floats, file) = (self.smollm2(WeightType::BF16)?.0, self.scratch("mix.gguf"));
+        let call = format!(
+            "import common, subprocess, sys; tool = common.CACHE / 'llama/bin/llama-quantize'; \
+             subprocess.run([tool, *sys.argv[1:], '{mix}'], check=True, capture_output=True)"
+        );
+        self.run(&["-c", &call], &[&floats, &file])?;
+        Ok(file)
+    }
+
+    pub fn expected(&self, file: &Path, probe: &Probe, exact: Reference) -> Result<Expected> {
+        let sha256 = sha256(&fs::read(file)?);
+        let logits = self.logits((file, &sha256), probe, exact)?;
+        let own = self.logits((file, &sha256), probe, Reference::AsStored)?;
+        Ok(Expected { sha256, own_error: largest_difference(&own, &logits), logits })
     }
 
     pub fn quantize(&self, values: &[f32], weight_type: WeightType) -> Result<Vec<u8>> {
@@ -60,15 +85,46 @@ impl Oracle {
         Ok(fs::read(file)?)
     }
 
-    fn logits(&self, file: &Path, probe: &Probe, mode: &str) -> Result<Vec<f32>> {
+    pub fn dequantize(&self, blocks: &[u8], weight_type: WeightType) -> Result<Vec<f32>> {
+        let file = self.scratch("blocks");
+        fs::write(&file, blocks)?;
+        let call = format!(
+            "import common, gguf, numpy, sys; path = sys.argv[1]; \
+             gguf.dequantize(numpy.fromfile(path, 'u1'), common.Type.{weight_type:?}).tofile(path)"
+        );
+        self.run(&["-c", &call], &[&file])?;
+        Ok(fs::read(file)?.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    /// Of a file with its hash.
+    pub fn logits(
+        &self,
+        (file, hash): (&Path, &str),
+        probe: &Probe,
+        reference: Reference,
+    ) -> Result<Vec<f32>> {
         #[derive(serde::Deserialize)]
         struct Printed {
             logits: Vec<Vec<f32>>,
         }
-        let (tokens, out) = (format!("{:?}", probe.tokens), self.scratch("logits.json"));
-        self.run(&["logits.py", mode, "--tokens", &tokens, "-o"], &[&out, file])?;
+        let script = match reference {
+            Reference::Exact => &["logits.py", "--dequant"][..],
+            Reference::AsStored => &["logits.py", "--kv=f16"],
+            Reference::NumPy => &["reference.py"],
+        };
+        let (tokens, first) = (format!("{:?}", probe.tokens), probe.positions[0]);
+        let question = sha256(format!("{script:?} {hash} {tokens} {first}").as_bytes());
+        let [prompt, out] =
+            ["tokens", "json"].map(|end| self.scratch(&format!("{question}.{end}")));
+        if !out.exists() {
+            fs::write(&prompt, tokens)?;
+            let last = format!("--last={}", probe.tokens.len() - first);
+            let flags = [&last, &format!("--tokens=@{}", prompt.display()), "-o"];
+            self.run(&[script, &flags].concat(), &[&out, file])?;
+        }
         let Printed { logits } = serde_json::from_slice(&fs::read(out)?)?;
-        Ok(probe.extract(&probe.positions.iter().map(|&at| logits[at].clone()).collect::<Vec<_>>()))
+        let rows: Vec<_> = probe.positions.iter().map(|at| logits[at - first].clone()).collect();
+        Ok(probe.extract(&rows))
     }
 
     fn run(&self, arguments: &[&str], paths: &[&Path]) -> Result<String> {
@@ -85,6 +141,6 @@ impl Oracle {
     }
 }
 
-fn flag(weight_type: WeightType) -> String {
+pub fn flag(weight_type: WeightType) -> String {
     format!("{weight_type:?}").to_lowercase()
 }

@@ -1,5 +1,7 @@
 //! A graph in the making, with the checkpoint's name for each of its weights.
 
+use std::collections::BTreeMap;
+
 use crate::graph::{Graph, Matrix, MatrixShape, Norm, Tensor, Vector, WeightType};
 
 pub struct Blueprint {
@@ -9,28 +11,34 @@ pub struct Blueprint {
     epsilon: f32,
     /// What the present layer's names start with.
     prefix: String,
+    tensors: BTreeMap<&'static str, Tensor>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Weight {
     /// As GGUF has it.
     pub name: String,
-    /// A vector is one row.
+    /// The product of all dimensions but the innermost.
     pub rows: usize,
     pub columns: usize,
     pub slot: Slot,
+    /// The outermost first.
+    dimensions: Vec<usize>,
 }
 
 /// A weight's place in the graph.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum Slot {
     Matrix(Matrix),
     Vector(Vector),
+    /// Its rows go to these matrices in turn, so many to each.
+    Stack(Vec<(Matrix, usize)>),
 }
 
 impl Blueprint {
     pub(super) fn new(epsilon: f32) -> Self {
-        Self { graph: Graph::default(), weights: Vec::new(), epsilon, prefix: String::new() }
+        let (graph, weights, prefix, tensors) = Default::default();
+        Self { graph, weights, epsilon, prefix, tensors }
     }
 
     pub(super) fn enter_layer(&mut self, layer: usize) {
@@ -39,51 +47,91 @@ impl Blueprint {
 
     /// The tensor that rows enter and leave by.
     pub(super) fn residual_stream(&mut self, width: usize) -> Tensor {
-        let x = self.tensor(width);
+        let x = self.tensor("x", width);
         (self.graph.input, self.graph.output) = (x, x);
         x
     }
 
-    pub(super) fn tensor(&mut self, width: usize) -> Tensor {
-        self.graph.tensors.push(width);
-        Tensor(self.graph.tensors.len() - 1)
+    /// Layers share the tensor of a name.
+    pub(super) fn tensor(&mut self, name: &'static str, width: usize) -> Tensor {
+        *self.tensors.entry(name).or_insert_with(|| {
+            self.graph.tensors.push(width);
+            Tensor(self.graph.tensors.len() - 1)
+        })
     }
 
-    pub(super) fn matrix(&mut self, name: &str, [rows, columns]: [usize; 2]) -> Matrix {
+    /// A shape of three dimensions is a matrix for each expert, one below the other.
+    pub(super) fn matrix<const RANK: usize>(&mut self, name: &str, shape: [usize; RANK]) -> Matrix {
         let matrix = Matrix(self.graph.matrices.len());
+        let name = format!("{}{name}.weight", self.prefix);
+        let weight @ Weight { rows, columns, .. } = Weight::new(name, &shape, Slot::Matrix(matrix));
         self.graph.matrices.push(MatrixShape { rows, columns, weight_type: WeightType::F32 });
-        self.name(name, [rows, columns], Slot::Matrix(matrix));
+        self.weights.push(weight);
         matrix
     }
 
-    pub(super) fn norm(&mut self, name: &str, length: usize) -> Norm {
-        let weight = Vector(self.graph.vectors.len());
-        self.graph.vectors.push(length);
-        self.name(name, [1, length], Slot::Vector(weight));
-        Norm { weight, epsilon: self.epsilon }
+    /// `name` has its suffix, since not every vector's is `.weight`.
+    pub(super) fn vector(&mut self, name: &str, shape: &[usize]) -> Vector {
+        let vector = Vector(self.graph.vectors.len());
+        self.graph.vectors.push(shape.iter().product());
+        let name = format!("{}{name}", self.prefix);
+        self.weights.push(Weight::new(name, shape, Slot::Vector(vector)));
+        vector
     }
 
-    fn name(&mut self, name: &str, [rows, columns]: [usize; 2], slot: Slot) {
-        self.weights.push(Weight {
-            name: format!("{}{name}.weight", self.prefix),
-            rows,
-            columns,
-            slot,
-        });
+    pub(super) fn norm(&mut self, name: &str, length: usize) -> Norm {
+        Norm { weight: self.vector(&format!("{name}.weight"), &[length]), epsilon: self.epsilon }
     }
 }
 
 impl Weight {
+    pub(super) fn new(name: String, dimensions: &[usize], slot: Slot) -> Self {
+        let (&columns, outer) = dimensions.split_last().expect("a weight has a dimension");
+        Self { name, rows: outer.iter().product(), columns, slot, dimensions: dimensions.into() }
+    }
+
+    pub(super) fn dimensions(&self) -> &[usize] {
+        &self.dimensions
+    }
+
     /// As a file gives it, the outermost first.
     pub fn shape(&self) -> Vec<u64> {
-        match self.slot {
-            Slot::Matrix(_) => vec![self.rows as u64, self.columns as u64],
-            Slot::Vector(_) => vec![self.columns as u64],
-        }
+        self.dimensions.iter().map(|&size| size as u64).collect()
+    }
+
+    /// Some writers keep outer dimensions of 1, and others drop them.
+    pub fn has_shape(&self, shape: &[u64]) -> bool {
+        let trimmed = |shape: Vec<u64>| shape.into_iter().skip_while(|&size| size == 1);
+        !shape.is_empty() && trimmed(shape.into()).eq(trimmed(self.shape()))
+    }
+
+    /// `None` outside the layers.
+    pub fn layer(&self) -> Option<usize> {
+        layer_of(&self.name)
+    }
+
+    /// The name without its layer and its suffix.
+    pub fn part(&self) -> &str {
+        let skipped = if self.layer().is_some() { 2 } else { 0 };
+        self.name.split('.').nth(skipped).unwrap_or_default()
     }
 
     /// The embedding or the head.
     pub fn is_vocabulary(&self) -> bool {
-        matches!(self.name.as_str(), "token_embd.weight" | "output.weight")
+        matches!(self.part(), "token_embd" | "output")
     }
+
+    /// The matrices that its rows go to in turn, and how many to each. None for a vector.
+    pub fn turns(&self) -> Vec<(Matrix, usize)> {
+        match &self.slot {
+            Slot::Matrix(matrix) => vec![(*matrix, self.rows)],
+            Slot::Vector(_) => Vec::new(),
+            Slot::Stack(turns) => turns.clone(),
+        }
+    }
+}
+
+/// The `N` of `blk.N.…`.
+pub fn layer_of(name: &str) -> Option<usize> {
+    name.strip_prefix("blk.")?.split_once('.')?.0.parse().ok()
 }

@@ -11,7 +11,7 @@ use super::activations::Activations;
 use super::buffer::Buffer;
 use super::cache::{Cache, SEGMENT};
 use super::isa::Isa;
-use super::math::{exponentiate, rms_norm};
+use super::math::{exponentiate, gate, rms_norm};
 use super::matmul::{Combine, multiply};
 use super::panels::PANEL_ROWS;
 use super::window::Window;
@@ -87,7 +87,11 @@ impl<I: Isa> Attend<'_, I> {
                     let count = self.load(scratch, batch.clone().map(|[r, h]| [row + r, head + h]));
                     self.whole_context(cache, head / group, count, scratch);
                     for ([r, h], total) in batch.zip(&scratch.totals) {
-                        total.divide_into(&mut out.row(r)[h * size..][..size]);
+                        self.finish(
+                            total,
+                            [row + r, head + h],
+                            &mut out.row(r)[h * size..][..size],
+                        );
                     }
                 });
             }
@@ -114,7 +118,14 @@ impl<I: Isa> Attend<'_, I> {
             let mut total = partials[head];
             (1..segments)
                 .for_each(|segment| total.merge(&partials[segment * heads + head], head_size));
-            total.divide_into(out);
+            self.finish(&total, [0, head], out);
+        }
+    }
+
+    fn finish(&self, total: &Partial, [row, head]: [usize; 2], out: &mut [f32]) {
+        total.divide_into(out);
+        if self.op.gated {
+            gate(self.isa.simd(), out, &self.qkv[self.start(row, head) + out.len()..]);
         }
     }
 
@@ -210,10 +221,14 @@ impl<I: Isa> Attend<'_, I> {
         }
     }
 
-    /// Counts the query heads first, then the key heads, then the value heads.
     fn head(&self, row: usize, head: usize) -> &[f32] {
-        let &Attention { heads, kv_heads, head_size, .. } = self.op;
-        &self.qkv[(row * (heads + 2 * kv_heads) + head) * head_size..][..head_size]
+        &self.qkv[self.start(row, head)..][..self.op.head_size]
+    }
+
+    /// A head's place in `qkv`. Counts the query heads first, then the key and the value heads.
+    fn start(&self, row: usize, head: usize) -> usize {
+        let (op, queries) = (self.op, head.min(self.op.heads));
+        row * op.qkv_width() + queries * op.query_stride() + (head - queries) * op.head_size
     }
 
     /// Query heads that share a KV head.

@@ -44,6 +44,25 @@ impl Cache {
         Segment { lines: &self.lines[first..][..length], head_size }
     }
 
+    /// The keys and the values of the first `positions`, both `[position, head, dimension]`.
+    #[cfg(feature = "fixtures")]
+    pub fn read(&self, positions: usize) -> [Vec<f16>; 2] {
+        let (mut keys, mut values) = (Vec::new(), Vec::new());
+        for (at, head) in (0..positions).flat_map(|at| (0..self.heads).map(move |head| (at, head)))
+        {
+            let lines: &[[f16; PANEL_ROWS]] =
+                bytemuck::cast_slice(self.segment(head, at / SEGMENT).lines);
+            let (at, size) = (at % SEGMENT, self.head_size);
+            keys.extend(
+                lines[key_line(size, at)..][..size].iter().map(|line| line[at % PANEL_ROWS]),
+            );
+            values.extend(
+                (0..size).step_by(PANEL_ROWS).flat_map(|n| lines[value_line(size, n) + at]),
+            );
+        }
+        [keys, values]
+    }
+
     /// Each head's part of a page.
     pub fn page(&mut self, page: usize) -> impl Iterator<Item = &mut [Line]> {
         let (head, length) = (self.lines.len() / self.heads, segment_lines(self.head_size));

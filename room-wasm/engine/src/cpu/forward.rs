@@ -7,16 +7,19 @@ use pooled_protocol::problem::Problem;
 use super::attention::{Attend, Partial};
 use super::buffer::Buffer;
 use super::cache::{Cache, SEGMENT};
+use super::delta_net::Recur;
+use super::experts::{self, Mix};
 use super::isa::Isa;
 use super::matmul::Combine;
 use super::panels::Panels;
 use super::project::{self, Staging};
 use super::sample::Sampler;
 use super::slots::Slots;
+use super::state::State;
 use super::window::Window;
 use crate::graph::{
-    Attention, Capacity, Graph, Input, Matrix, Norm, Op, Output, Rope, Step, Tensor, Wanted,
-    all_finite, bad_logits,
+    Attention, Capacity, DeltaNet, Graph, Input, Matrix, Norm, Op, Output, Rope, Step, Tensor,
+    Wanted, all_finite, bad_logits,
 };
 
 pub struct Forward {
@@ -24,9 +27,13 @@ pub struct Forward {
     pub vectors: Vec<Buffer<f32>>,
     tensors: Vec<Buffer<f32>>,
     /// One for each attention, in order.
-    caches: Vec<Cache>,
+    pub caches: Vec<Cache>,
     pub slots: Slots,
+    pub state: State,
     staging: Staging,
+    /// A DeltaNet's queries, keys and values.
+    mixed: Buffer<f32>,
+    mixture: experts::Scratch,
     partials: Buffer<Partial>,
     /// The step's rotations, and the rope that they were computed for.
     turns: (Vec<[f32; 2]>, Option<Rope>),
@@ -38,6 +45,7 @@ impl Forward {
     pub fn new(graph: &Graph, Capacity { context, rows }: Capacity) -> Result<Self, Problem> {
         let widest = graph.matrices.iter().map(|shape| shape.columns).max().unwrap_or(0);
         let most_heads = graph.attentions().map(|attention| attention.heads).max().unwrap_or(0);
+        let channels = graph.delta_nets().map(DeltaNet::channels).max().unwrap_or(0);
         let vocabulary = graph.head.map_or(0, |head| graph.matrices[head.weight.0].rows);
         Ok(Self {
             matrices: graph
@@ -60,7 +68,10 @@ impl Forward {
                 .map(|op| Cache::new(op, context))
                 .collect::<Result<_, _>>()?,
             slots: Slots::default(),
+            state: State::new(graph)?,
             staging: Staging::new(rows, widest)?,
+            mixed: Buffer::zeroed(&[rows, channels])?,
+            mixture: experts::Scratch::new(graph, rows)?,
             partials: Buffer::zeroed(&[context.div_ceil(SEGMENT), most_heads])?,
             turns: (Vec::new(), None),
             logits: Buffer::zeroed(&[vocabulary])?,
@@ -70,6 +81,7 @@ impl Forward {
 
     pub fn run(&mut self, isa: impl Isa, graph: &Graph, step: Step) -> Result<Output, Problem> {
         step.copies.iter().for_each(|&copy| self.slots.copy(&mut self.caches, copy));
+        step.state_copies.iter().for_each(|&copy| self.state.copy(copy));
         let rows = self.enter(graph, step.input);
         if !matches!(step.input, Input::HeadRow(_)) {
             self.through_ops(isa, graph, step.pos, rows);
@@ -113,7 +125,10 @@ impl Forward {
 
     fn through_ops(&mut self, isa: impl Isa, graph: &Graph, pos: usize, rows: usize) {
         self.turns.1 = None;
-        let mut attentions = 0;
+        if pos == 0 {
+            self.state.live.fill(0.0);
+        }
+        let (mut attentions, mut state_start) = (0, 0);
         for op in &graph.ops {
             let (tensors, staging) = (&mut self.tensors, &mut self.staging);
             let matrix = |matrix: &Matrix| &self.matrices[matrix.0];
@@ -139,7 +154,19 @@ impl Forward {
                     self.attend(isa, graph, op, attentions, pos..pos + rows);
                     attentions += 1;
                 }
-                Op::DeltaNet(_) | Op::Experts(_) => unimplemented!(),
+                Op::DeltaNet(op) => {
+                    let (projected, out) = ends(tensors, graph, rows, [op.projected, op.out]);
+                    let length = op.history_len() + op.matrices_len();
+                    let state = &mut self.state.live[state_start..][..length];
+                    let recur = Recur { isa, op, vectors: &self.vectors, projected };
+                    recur.run(state, &mut self.mixed, out);
+                    state_start += length;
+                }
+                Op::Experts(op) => {
+                    let x = &mut tensors[op.x.0][..rows * graph.tensors[op.x.0]];
+                    let mix = Mix { isa, op, matrices: &self.matrices, vectors: &self.vectors };
+                    mix.run(x, staging, &mut self.mixture);
+                }
             }
         }
     }

@@ -10,15 +10,47 @@ pub fn rms_norm<S: Simd>(simd: S, x: &mut [f32], weight: &[f32], epsilon: f32) {
     simd.vectorize(
         #[inline(always)]
         || {
-            let mut squares = f32x16::splat(simd, 0.0);
-            for x in x.chunks_exact(LANES) {
-                let x = f32x16::from_slice(simd, x);
-                squares = x.mul_add(x, squares);
-            }
-            let scale = (squares.reduce_sum() / x.len() as f32 + epsilon).sqrt().recip();
+            let scale = (dot(simd, x, x) / x.len() as f32 + epsilon).sqrt().recip();
             x.iter_mut().zip(weight).for_each(|(x, weight)| *x = *x * scale * weight);
         },
     );
+}
+
+/// The length is a multiple of [`LANES`].
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let mut sum = f32x16::splat(simd, 0.0);
+            for (a, b) in a.chunks_exact(LANES).zip(b.chunks_exact(LANES)) {
+                sum = f32x16::from_slice(simd, a).mul_add(f32x16::from_slice(simd, b), sum);
+            }
+            sum.reduce_sum()
+        },
+    )
+}
+
+/// `x ⊙= σ(gates)`. The length is a multiple of [`LANES`].
+pub fn gate<S: Simd>(simd: S, x: &mut [f32], gates: &[f32]) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            for (x, gates) in x.chunks_exact_mut(LANES).zip(gates.chunks_exact(LANES)) {
+                let divisor = exp(-f32x16::from_slice(simd, gates)) + 1.0;
+                (f32x16::from_slice(simd, x) / divisor).store_slice(x);
+            }
+        },
+    );
+}
+
+pub fn sigmoid(x: f32) -> f32 {
+    ((-x).exp() + 1.0).recip()
+}
+
+/// `ln(1 + eˣ)`, in a form that cannot overflow.
+pub fn softplus(x: f32) -> f32 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 
 #[inline(always)]

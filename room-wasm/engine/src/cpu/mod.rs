@@ -5,6 +5,8 @@ mod activations;
 mod attention;
 mod buffer;
 mod cache;
+mod delta_net;
+mod experts;
 mod forward;
 mod integers;
 mod isa;
@@ -12,8 +14,12 @@ mod math;
 mod matmul;
 mod panels;
 mod project;
+mod routes;
 mod sample;
 mod slots;
+#[cfg(feature = "fixtures")]
+mod snapshot;
+mod state;
 mod threads;
 mod window;
 
@@ -72,8 +78,8 @@ impl Executor for CpuExecutor {
         Ok(())
     }
 
-    async fn allocate_checkpoints(&mut self, _count: usize) -> Result<(), Problem> {
-        Ok(())
+    async fn allocate_checkpoints(&mut self, count: usize) -> Result<(), Problem> {
+        self.forward.state.allocate_checkpoints(count)
     }
 
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {

@@ -14,7 +14,7 @@ pub struct Window<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: a shared window reaches its items only in `in_parallel`, where no two parts overlap.
+// SAFETY: a shared window reaches its items only to fill them in parallel, in separate parts.
 unsafe impl<T: Send> Sync for Window<'_, T> {}
 
 impl<'a, T: Send> Window<'a, T> {
@@ -43,6 +43,14 @@ impl<'a, T: Send> Window<'a, T> {
         unsafe { self.part(0..self.rows, first..first + count) }
     }
 
+    /// These rows.
+    #[inline(always)]
+    pub fn band(&mut self, rows: Range<usize>) -> Window<'_, T> {
+        assert!(rows.start <= rows.end && rows.end <= self.rows);
+        // SAFETY: the band lies in the window, which is borrowed exclusively.
+        unsafe { self.part(rows, 0..self.columns) }
+    }
+
     /// Cuts the window into parts of at most `[rows, columns]` and gives each to `fill`, with its
     /// first row and column, on all cores.
     pub fn in_parallel(
@@ -55,6 +63,21 @@ impl<'a, T: Send> Window<'a, T> {
             let [row, column] = [index % down * rows, index / down * columns];
             // SAFETY: each index comes once, and names a part of its own that starts in the window.
             fill([row, column], unsafe { self.part(row..row + rows, column..column + columns) });
+        });
+    }
+
+    /// Cuts the window into a strip for each row of `others`, and gives `fill` each index with its
+    /// strip and its row, on all cores.
+    pub fn in_parallel_beside(
+        self,
+        others: Window<T>,
+        fill: impl Fn(usize, Window<T>, &mut [T]) + Sync,
+    ) {
+        let (columns, length) = (self.columns / others.rows, others.columns);
+        others.in_parallel([1, length], |[index, _], mut other| {
+            let strip = index * columns..(index + 1) * columns;
+            // SAFETY: each index comes once, and names a strip of its own in the window.
+            fill(index, unsafe { self.part(0..self.rows, strip) }, other.row(0));
         });
     }
 

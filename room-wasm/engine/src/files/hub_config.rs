@@ -35,6 +35,9 @@ pub fn parse(text: &str) -> Result<Config, Problem> {
     let (default_head_size, default_context) = match architecture {
         Architecture::Llama => (sizes.hidden_size / sizes.num_attention_heads.max(1), 2_048),
         Architecture::Qwen3 => (128, 32_768),
+        Architecture::Qwen35 | Architecture::Qwen35Moe => {
+            return Err(unsupported(format_args!("`{model_type}` weights outside a GGUF file")));
+        }
     };
     let head_size = sizes.head_dim.unwrap_or(default_head_size);
     let base = rope_setting(&json, "rope_theta").map_or(Some(10_000.0), Value::as_f64);
@@ -52,6 +55,8 @@ pub fn parse(text: &str) -> Result<Config, Problem> {
         vocabulary: sizes.vocab_size,
         tied_head: sizes.tie_word_embeddings.unwrap_or(false),
         max_context: sizes.max_position_embeddings.unwrap_or(default_context),
+        recurrence: None,
+        mixture: None,
     })
 }
 

@@ -54,6 +54,13 @@ impl Ledger {
         self.checkpoints = Some(vec![0; count as usize]);
     }
 
+    /// Its caches and state have been given those of `other`. Returns their positions.
+    #[cfg(feature = "fixtures")]
+    pub fn follow(&mut self, other: &Self) -> usize {
+        (self.cached, self.state) = (other.cached, other.state);
+        self.cached as usize
+    }
+
     /// Checks that `ops` lead to `pos`, where the rows go.
     pub fn check(&self, ops: &[CacheOp], pos: u32) -> Result<Edit, Problem> {
         let &Self { cached, state, .. } = self;

@@ -103,6 +103,17 @@ impl LoadedStage {
         }
     }
 
+    /// Lets a stage on the GPU go on from where the same stage on the CPU has got to.
+    #[cfg(feature = "fixtures")]
+    pub fn take_over(&mut self, other: &Self) {
+        let (AnyExecutor::Gpu(gpu), AnyExecutor::Cpu(cpu)) = (&mut self.executor, &other.executor)
+        else {
+            panic!("only the GPU takes over, and only from the CPU");
+        };
+        assert_eq!(self.plan, other.plan);
+        gpu.write_snapshot(&cpu.snapshot(self.ledger.follow(&other.ledger)));
+    }
+
     async fn through_layers(
         &mut self,
         pass: &Pass,

@@ -8,7 +8,7 @@ use pooled_engine::{Device, WeightType};
 use pooled_protocol::options::Quant;
 
 use crate::cases::*;
-use crate::ring::{Ring, largest_difference};
+use crate::ring::Ring;
 use crate::{GPU, both_devices, open_gpu};
 
 static ANSWERS: LazyLock<Answers> = LazyLock::new(|| Answers::kept().unwrap());
@@ -23,16 +23,14 @@ fn check(
 ) {
     let name = case_name(model, weight_type);
     let expected = &ANSWERS.models[&name];
-    let logits = Ring::whole(files, quant, device).logits_at(&probe.tokens, &probe.positions);
-    let error = largest_difference(&probe.extract(&logits), &expected.logits);
-    let most = tolerance(device, weight_type, expected.own_error);
+    let error = probe.error(&mut Ring::whole(files, quant, device), &expected.logits);
+    let most = tolerance(device, weight_type.is_quantized(), expected.own_error);
     println!("{name} on the {}: off by {error}", device.describe());
     assert!(error <= most, "{name} on the {}: off by {error}, over {most}", device.describe());
 }
 
-#[test]
-fn gguf_files_of_every_type_agree_with_llama_cpp() {
-    for (arch, weight_type) in tiny_cases() {
+fn check_every_type(arch: Arch, device: &Device) {
+    for &weight_type in types_of(arch) {
         let file = fixtures::gguf(arch, weight_type, SEED);
         let hash = &ANSWERS.models[&case_name(arch.name(), weight_type)].sha256;
         assert_eq!(
@@ -40,11 +38,28 @@ fn gguf_files_of_every_type_agree_with_llama_cpp() {
             hash,
             "the generator changed: run `just oracle` with `--rewrite`"
         );
-        let files = Files::gguf(file);
-        for device in both_devices() {
-            check(&files, Quant::Q8_0, &device, &Probe::tiny(), arch.name(), weight_type);
-        }
+        check(&Files::gguf(file), Quant::Q8_0, device, &Probe::tiny(), arch.name(), weight_type);
     }
+}
+
+#[test]
+fn gguf_files_of_every_type_agree_with_llama_cpp_on_the_cpu() {
+    Arch::ALL.into_iter().for_each(|arch| check_every_type(arch, &Device::Cpu));
+}
+
+#[test]
+fn transformers_of_every_type_agree_with_llama_cpp_on_the_gpu() {
+    [Arch::Llama, Arch::Qwen3].into_iter().for_each(|arch| check_every_type(arch, &GPU));
+}
+
+#[test]
+fn qwen35_of_every_type_agrees_with_llama_cpp_on_the_gpu() {
+    check_every_type(Arch::Qwen35, &GPU);
+}
+
+#[test]
+fn qwen35moe_of_every_type_agrees_with_llama_cpp_on_the_gpu() {
+    check_every_type(Arch::Qwen35Moe, &GPU);
 }
 
 /// The probe's passes are of one row, of a few and of many, so each size's choice is used.
@@ -60,7 +75,7 @@ fn safetensors_agree_with_llama_cpp_on_the_same_weights() {
     use WeightType::{BF16, F16, F32, Q8_0};
     let cases =
         [(BF16, 1, Quant::None, BF16), (F16, 3, Quant::None, F16), (F32, 2, Quant::Q8_0, Q8_0)];
-    for arch in Arch::ALL {
+    for arch in [Arch::Llama, Arch::Qwen3] {
         for (stored, shards, quant, running) in cases {
             let files = Files::new(fixtures::safetensors_of(arch, stored, shards, SEED));
             for device in both_devices() {
@@ -94,7 +109,7 @@ fn smollm2_agrees_with_llama_cpp_on_the_gpu() {
 
 #[test]
 fn quantizing_gives_the_bytes_of_ggml() {
-    for weight_type in WeightType::ALL {
+    for weight_type in WeightType::AS_GGML_ROUNDS {
         let mut bytes = Vec::new();
         weight_type.quantize(&hard_values(), &mut bytes);
         assert_eq!(
@@ -102,5 +117,15 @@ fn quantizing_gives_the_bytes_of_ggml() {
             ANSWERS.quantized[&format!("{weight_type:?}")],
             "{weight_type:?}"
         );
+    }
+}
+
+#[test]
+fn blocks_of_random_bits_give_the_floats_of_ggml() {
+    for weight_type in fixtures::quantized_types() {
+        let mut values = vec![0.0; HARD_WEIGHTS];
+        weight_type.dequantize(&hard_blocks(weight_type), &mut values);
+        let expected = &ANSWERS.dequantized[&format!("{weight_type:?}")];
+        assert_eq!(&sha256_of_floats(&values), expected, "{weight_type:?}");
     }
 }

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use pooled_engine::fixtures::Arch;
 use pooled_engine::{Device, WeightType};
 use pooled_protocol::options::Quant;
+use pooled_protocol::pass::Stage;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::ring::prompt;
+use crate::ring::{Ring, largest_difference, prompt};
 
 pub const SEED: u64 = 1;
 /// What each `--quant` makes of SmolLM2's matrices.
@@ -22,6 +23,7 @@ pub const SMOLLM2_TYPES: [(Quant, WeightType); 3] = [
 /// A prompt, and which of its logits are kept.
 pub struct Probe {
     pub tokens: Vec<u32>,
+    /// The last two are neighbours, so the last token is decoded alone.
     pub positions: Vec<usize>,
     /// Every so many ids.
     pub stride: usize,
@@ -42,6 +44,8 @@ pub struct Answers {
     pub models: BTreeMap<String, Expected>,
     /// For each type, the hash of what ggml makes of [`hard_values`].
     pub quantized: BTreeMap<String, String>,
+    /// The same for its floats from [`hard_blocks`].
+    pub dequantized: BTreeMap<String, String>,
 }
 
 impl Answers {
@@ -70,6 +74,20 @@ impl Probe {
         }
     }
 
+    /// How far the ring's logits are from `expected`. With recurrent state the last token is run
+    /// twice, the second time from a restored checkpoint.
+    pub fn error(&self, ring: &mut Ring, expected: &[f32]) -> f32 {
+        let error = |logits: &[Vec<f32>]| largest_difference(&self.extract(logits), expected);
+        if ring.0[0].checkpoints().is_none() {
+            return error(&ring.logits_at(&self.tokens, &self.positions));
+        }
+        let (&last, earlier) = self.positions.split_last().unwrap();
+        let earlier = ring.logits_at(&self.tokens, earlier);
+        let lasts = ring.logits_before_and_after_a_rewind(last, self.tokens[last]);
+        let errors = lasts.map(|last| error(&[&earlier[..], &[last]].concat()));
+        errors.into_iter().max_by(f32::total_cmp).unwrap()
+    }
+
     /// `logits` has a row for each position.
     pub fn extract(&self, logits: &[Vec<f32>]) -> Vec<f32> {
         logits.iter().flat_map(|row| row.iter().step_by(self.stride)).copied().collect()
@@ -77,12 +95,13 @@ impl Probe {
 }
 
 /// Floats go through an f16 cache; the CPU also quantizes what a quantized matrix multiplies.
-pub fn tolerance(device: &Device, weight_type: WeightType, own_error: f32) -> f32 {
-    if matches!(device, Device::Cpu) && weight_type.is_quantized() { 2.0 * own_error } else { 0.05 }
+pub fn tolerance(device: &Device, quantized: bool, own_error: f32) -> f32 {
+    if matches!(device, Device::Cpu) && quantized { 2.0 * own_error } else { 0.05 }
 }
 
-pub fn tiny_cases() -> impl Iterator<Item = (Arch, WeightType)> {
-    Arch::ALL.into_iter().flat_map(|arch| WeightType::ALL.map(|weight_type| (arch, weight_type)))
+/// Only the hybrids' rows are whole blocks of every type.
+pub fn types_of(arch: Arch) -> &'static [WeightType] {
+    if arch.is_hybrid() { &WeightType::ALL } else { &WeightType::AS_GGML_ROUNDS }
 }
 
 pub fn case_name(model: &str, weight_type: WeightType) -> String {
@@ -91,6 +110,18 @@ pub fn case_name(model: &str, weight_type: WeightType) -> String {
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
+}
+
+/// The two zeros count as one.
+pub fn sha256_of_floats(values: &[f32]) -> String {
+    sha256(&values.iter().flat_map(|value| (value + 0.0).to_le_bytes()).collect::<Vec<_>>())
+}
+
+pub const HARD_WEIGHTS: usize = 1 << 17;
+
+/// Random bits under finite scales of every size and sign.
+pub fn hard_blocks(weight_type: WeightType) -> Vec<u8> {
+    pooled_engine::fixtures::random_blocks(weight_type, HARD_WEIGHTS, 0..0x7c00)
 }
 
 /// Blocks of zeros, of exact halves, of equal extremes with either sign first, and of many sizes.

@@ -9,9 +9,9 @@ use pooled_engine::graph::*;
 
 use crate::ring::largest_difference;
 
-const NORM: Norm = Norm { weight: Vector(0), epsilon: 1e-5 };
+pub const NORM: Norm = Norm { weight: Vector(0), epsilon: 1e-5 };
 
-fn random(rng: &mut Rng, count: usize) -> Vec<f32> {
+pub fn random(rng: &mut Rng, count: usize) -> Vec<f32> {
     (0..count).map(|_| 2.0 * rng.f32() - 1.0).collect()
 }
 
@@ -27,29 +27,45 @@ fn rounded(weight_type: WeightType, values: &[f32]) -> Vec<f32> {
     out
 }
 
-fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>() as f32
 }
 
-fn normed(x: &[f32], weight: &[f32]) -> Vec<f32> {
+pub fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+pub fn normed(x: &[f32], weight: &[f32]) -> Vec<f32> {
     let size = (dot(x, x) / x.len() as f32 + NORM.epsilon).sqrt();
     x.iter().zip(weight).map(|(x, weight)| x / size * weight).collect()
 }
 
 /// A graph of one operation, from tensor 0 to tensor 1.
-struct Trial {
-    op: Op,
-    widths: [usize; 2],
-    weight_type: WeightType,
-    matrices: Vec<Vec<f32>>,
-    vectors: Vec<Vec<f32>>,
+pub struct Trial {
+    pub op: Op,
+    pub widths: [usize; 2],
+    pub weight_type: WeightType,
+    pub matrices: Vec<Vec<f32>>,
+    pub vectors: Vec<Vec<f32>>,
 }
 
 impl Trial {
     /// Feeds `input` in steps of `steps` rows.
-    fn check(&self, input: &[f32], steps: &[usize], expected: &[f32], tolerance: f32) {
+    pub fn check(&self, input: &[f32], steps: &[usize], expected: &[f32], tolerance: f32) {
+        let graph = self.graph(&vec![self.widths[0]; self.matrices.len()], Tensor(1));
+        self.check_graph(&graph, input, steps, expected, tolerance);
+    }
+
+    pub fn check_graph(
+        &self,
+        graph: &Graph,
+        input: &[f32],
+        steps: &[usize],
+        expected: &[f32],
+        tolerance: f32,
+    ) {
         for instructions in InstructionSet::available() {
-            let (mut executor, mut pos, mut got) = (self.load(instructions), 0, Vec::new());
+            let (mut executor, mut pos, mut got) = (self.load(graph, instructions), 0, Vec::new());
             for rows in steps {
                 let input =
                     Input::Rows(&input[pos * self.widths[0]..(pos + rows) * self.widths[0]]);
@@ -74,20 +90,27 @@ impl Trial {
         }
     }
 
-    fn load(&self, instructions: InstructionSet) -> CpuExecutor {
-        let (columns, weight_type) = (self.widths[0], self.weight_type);
-        let shape =
-            |values: &Vec<f32>| MatrixShape { rows: values.len() / columns, columns, weight_type };
-        let graph = Graph {
+    /// `columns` has each matrix's.
+    pub fn graph(&self, columns: &[usize], output: Tensor) -> Graph {
+        let shape = |(values, &columns): (&Vec<f32>, _)| MatrixShape {
+            rows: values.len() / columns,
+            columns,
+            weight_type: self.weight_type,
+        };
+        Graph {
             tensors: self.widths.into(),
-            matrices: self.matrices.iter().map(shape).collect(),
+            matrices: self.matrices.iter().zip(columns).map(shape).collect(),
             vectors: self.vectors.iter().map(Vec::len).collect(),
             ops: vec![self.op.clone()],
-            output: Tensor(1),
+            output,
             ..Graph::default()
-        };
+        }
+    }
+
+    fn load(&self, graph: &Graph, instructions: InstructionSet) -> CpuExecutor {
+        let weight_type = self.weight_type;
         let capacity = Capacity { context: 530, rows: 300 };
-        let mut executor = CpuExecutor::with_instructions(&graph, capacity, instructions).unwrap();
+        let mut executor = CpuExecutor::with_instructions(graph, capacity, instructions).unwrap();
         for (index, values) in self.matrices.iter().enumerate() {
             block_on(executor.write_rows(Matrix(index), 0, &encoded(weight_type, values))).unwrap();
         }
@@ -100,7 +123,7 @@ impl Trial {
 }
 
 /// Each row of `x` times each row of `matrix`.
-fn product(weight_type: WeightType, matrix: &[f32], x: &[f32], columns: usize) -> Vec<f32> {
+pub fn product(weight_type: WeightType, matrix: &[f32], x: &[f32], columns: usize) -> Vec<f32> {
     let matrix = rounded(weight_type, matrix);
     x.chunks(columns).flat_map(|x| matrix.chunks(columns).map(|row| dot(row, x))).collect()
 }
@@ -111,10 +134,10 @@ fn whole_numbers(rng: &mut Rng, count: usize) -> Vec<f32> {
 }
 
 #[test]
-fn products_are_exact_for_every_tile_and_awkward_size() {
+fn float_products_are_exact_for_every_tile_and_awkward_size() {
     let mut rng = Rng::with_seed(1);
     let op = Op::ProjectAdd { x: Tensor(0), weight: Matrix(0), onto: Tensor(1) };
-    for weight_type in WeightType::ALL {
+    for weight_type in [WeightType::F32, WeightType::F16, WeightType::BF16] {
         for (rows, columns, tokens) in
             [(1, 32, 1), (17, 96, 2), (33, 64, 3), (95, 160, 5), (64, 288, 23)]
         {
@@ -248,12 +271,26 @@ fn attention_follows_its_definition_across_segments() {
         let qkv: Vec<f32> = qkv.iter().map(|x| 3.0 * x).collect();
         let expected = attended(&op, &vectors, &qkv);
         let trial = Trial {
-            op: Op::Attend(op),
+            op: Op::Attend(op.clone()),
             widths,
             weight_type: WeightType::F16,
             matrices: vec![],
             vectors,
         };
         trial.check(&qkv, steps, &expected, 3e-4);
+
+        // The same with each query as its own gate, but reversed.
+        let (mut input, mut gates) = (Vec::new(), Vec::new());
+        for (queries, rest) in qkv.chunks(widths[0]).map(|row| row.split_at(widths[1])) {
+            for query in queries.chunks(head_size) {
+                input.extend(query.iter().chain(query.iter().rev()));
+                gates.extend(query.iter().rev());
+            }
+            input.extend(rest);
+        }
+        let gated: Vec<_> = expected.iter().zip(gates).map(|(y, gate)| y * sigmoid(gate)).collect();
+        let op = Attention { gated: true, ..op };
+        let widths = [op.qkv_width(), widths[1]];
+        Trial { op: Op::Attend(op), widths, ..trial }.check(&input, steps, &gated, 3e-4);
     }
 }

@@ -73,7 +73,7 @@ fn a_file_that_shrinks_while_loading_is_called_truncated() {
 fn a_weight_that_is_not_finite_is_named() {
     for weight_type in WeightType::ALL {
         let (mut file, mut block) = (Gguf::new(Arch::Qwen3, weight_type, 0), Vec::new());
-        weight_type.quantize(&[f32::INFINITY; 32], &mut block);
+        weight_type.quantize(&[f32::INFINITY; 256], &mut block);
         file.tensors.last_mut().unwrap().bytes[block.len()..][..block.len()]
             .copy_from_slice(&block);
         let files = Files::gguf(file.to_bytes());
@@ -98,7 +98,9 @@ fn memory_that_cannot_be_had_is_an_error() {
 
 #[test]
 fn synthetic_models_have_the_size_of_the_real_files() {
-    for entry in CATALOGUE {
+    // A hybrid's file also has a draft layer, so `published` checks those.
+    let plain = |id| !Model::synthetic(id, Quant::None).unwrap().is_recurrent();
+    for entry in CATALOGUE.iter().filter(|entry| plain(entry.id)) {
         let quant = if entry.file.ends_with("Q8_0.gguf") { Quant::Q8_0 } else { Quant::None };
         let weights = Model::synthetic(entry.id, quant).unwrap().bytes_per_token(0);
         // The rest is the header.

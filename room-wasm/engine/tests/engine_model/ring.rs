@@ -62,6 +62,18 @@ impl Ring {
         }
     }
 
+    /// A token's logits at `pos`, where the ring has got to; and again, once the state has moved on
+    /// and been put back.
+    pub fn logits_before_and_after_a_rewind(&mut self, pos: usize, token: u32) -> [Vec<f32>; 2] {
+        [CacheOp::Checkpoint(0), CacheOp::Rewind(0)].map(|op| {
+            let (rows, want) = (Rows::Tokens(vec![token]), Want::Logits);
+            match self.pass(Pass { pos: pos as u32, ops: vec![op], rows, want }) {
+                Ok(Outcome::Logits(logits)) => logits,
+                other => panic!("expected logits, got {other:?}"),
+            }
+        })
+    }
+
     /// The logits at each of `positions`, with the tokens between two of them in one piece.
     pub fn logits_at(&mut self, tokens: &[u32], positions: &[usize]) -> Vec<Vec<f32>> {
         let starts = [0].into_iter().chain(positions.iter().map(|position| position + 1));

@@ -13,10 +13,15 @@ fn models() -> [Files; 2] {
         .map(|(arch, weight_type)| Files::gguf(fixtures::gguf(arch, weight_type, 2)))
 }
 
+/// Has every kind of operation but SwiGLU.
+fn hybrid() -> Files {
+    Files::gguf(fixtures::gguf(Arch::Qwen35Moe, WeightType::Q4_0, 2))
+}
+
 #[test]
 fn the_cpu_gives_the_same_bits_in_one_piece_in_chunks_and_token_by_token() {
     let tokens = prompt(600);
-    for files in models() {
+    for files in models().into_iter().chain([hybrid()]) {
         let mut ring = Ring::whole(&files, Quant::None, &Device::Cpu);
         let whole = ring.logits(0, &tokens, usize::MAX);
         for chunk in [1, 7, 50] {
@@ -61,6 +66,33 @@ fn several_stages_equal_one() {
             assert_eq!(ring.run(21, &[4, 5], pick.clone()), picked);
         }
     }
+}
+
+#[test]
+fn two_stages_of_a_hybrid_equal_one() {
+    let (tokens, positions) = (prompt(12), [9, 10, 11]);
+    let dense = Files::gguf(fixtures::gguf(Arch::Qwen35, WeightType::Q4_0, 2));
+    for files in [dense, hybrid()] {
+        for device in both_devices() {
+            let [one, two] = [&[][..], &[2]].map(|cuts| {
+                let mut ring = Ring::split(&files, Quant::None, &device, cuts, Wire::F32);
+                ring.logits_at(&tokens, &positions)
+            });
+            assert_eq!(one, two);
+        }
+    }
+}
+
+#[test]
+fn the_gpu_goes_on_from_the_caches_and_state_of_the_cpu() {
+    let (files, tokens) =
+        (Files::gguf(fixtures::gguf(Arch::Qwen35, WeightType::F16, 2)), prompt(301));
+    let [mut cpu, mut gpu] = both_devices().map(|device| Ring::whole(&files, Quant::None, &device));
+    cpu.logits(0, &tokens[..299], usize::MAX);
+    gpu.0[0].take_over(&cpu.0[0]);
+    let [expected, got] = [cpu, gpu].map(|mut ring| ring.logits(299, &tokens[299..], 1));
+    let difference = largest_difference(&got, &expected);
+    assert!(difference < 0.01, "{difference}");
 }
 
 #[test]

@@ -1,0 +1,118 @@
+//! Every logit of several positions, on files that this project did not write.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use futures::executor::block_on;
+use pooled_engine::fixtures::{Arch, Files};
+use pooled_engine::{Device, WeightType};
+use pooled_protocol::options::{ExecutorChoice, Quant};
+
+use crate::cases::*;
+use crate::oracle::Reference::{Exact, NumPy};
+use crate::oracle::{Oracle, flag};
+use crate::ring::{Ring, prompt};
+
+pub fn tiny(oracle: &Oracle) -> Result<()> {
+    let mut table = Table::new("llama.cpp")?;
+    let short = Probe { stride: 1, ..Probe::tiny() };
+    let long = Probe { tokens: prompt(600), positions: vec![255, 256, 598, 599], stride: 1 };
+    let types = WeightType::ALL.map(|kind| (flag(kind), kind.is_quantized(), &short));
+    let mixes = ["q4_k_m", "mixed", "catalogue"].map(|mix| (mix.into(), true, &short));
+    let cases = [&types[..], &mixes, &[("f32".into(), false, &long)]].concat();
+    for arch in Arch::ALL {
+        for (quant, quantized, probe) in &cases {
+            let file = oracle.random(arch, quant, "tiny")?;
+            let expected = oracle.expected(&file, probe, Exact)?;
+            let model = format!("Random `{}`, {} tokens, {quant}", arch.name(), probe.tokens.len());
+            table.compare(&model, (&file, Quant::None), *quantized, probe, &expected)?;
+        }
+    }
+    table.finish()
+}
+
+pub fn smollm2(oracle: &Oracle) -> Result<()> {
+    let mut table = Table::new("llama.cpp")?;
+    let probe = Probe { stride: 1, positions: vec![0, 4, 5, 6], ..Probe::smollm2() };
+    for (quant, weight_type) in SMOLLM2_TYPES {
+        let (file, folder) = oracle.smollm2(weight_type)?;
+        let expected = oracle.expected(&file, &probe, Exact)?;
+        for (format, source) in [("GGUF", (&*file, Quant::None)), ("safetensors", (&folder, quant))]
+        {
+            let model = case_name(&format!("SmolLM2-135M {format}"), weight_type);
+            table.compare(&model, source, weight_type.is_quantized(), &probe, &expected)?;
+        }
+    }
+    for mix in ["Q4_1", "Q4_K_M", "Q6_K"] {
+        let (file, model) = (oracle.smollm2_in_mix(mix)?, format!("SmolLM2-135M GGUF {mix}"));
+        let expected = oracle.expected(&file, &probe, Exact)?;
+        table.compare(&model, (&file, Quant::None), true, &probe, &expected)?;
+    }
+    table.finish()
+}
+
+/// Four layers of the catalogue's widths, vocabularies and types. An F32 copy of a hybrid would take
+/// 12 to 16 GB.
+pub fn real_widths(oracle: &Oracle) -> Result<()> {
+    let mut table = Table::new("llama.cpp")?;
+    for arch in [Arch::Qwen3, Arch::Qwen35Moe, Arch::Qwen35] {
+        let (reference, tokens) = match arch.is_hybrid() {
+            false => (Exact, [151_644, 872, 198, 9_707, 1_879, 0, 151_935, 13]),
+            true => (NumPy, [248_045, 846, 198, 9_419, 1_814, 0, 248_319, 13]),
+        };
+        let probe = Probe { tokens: tokens.into(), positions: vec![5, 6, 7], stride: 1 };
+        let file = oracle.random(arch, "catalogue", "real")?;
+        let expected = oracle.expected(&file, &probe, reference)?;
+        let model = format!("Random `{}` of real widths, 8 tokens", arch.name());
+        table.compare(&model, (&file, Quant::None), true, &probe, &expected)?;
+    }
+    table.finish()
+}
+
+/// A row for each model: a figure to judge by, then each executor's error.
+pub struct Table {
+    pub devices: [Device; 2],
+    agrees: bool,
+}
+
+impl Table {
+    pub fn new(figure: &str) -> Result<Self> {
+        let devices = [Device::Cpu, block_on(Device::choose(ExecutorChoice::Gpu))?.0];
+        println!("| Model | {figure} | CPU | {} |\n|---|---|---|---|", devices[1].describe());
+        Ok(Self { devices, agrees: true })
+    }
+
+    fn compare(
+        &mut self,
+        model: &str,
+        (path, quant): (&Path, Quant),
+        quantized: bool,
+        probe: &Probe,
+        expected: &Expected,
+    ) -> Result<()> {
+        let files = Files::copy_of(path)?;
+        let errors = self.devices.each_ref().map(|device| {
+            let error = probe.error(&mut Ring::whole(&files, quant, device), &expected.logits);
+            [error, tolerance(device, quantized, expected.own_error)]
+        });
+        self.print(model, expected.own_error, errors);
+        Ok(())
+    }
+
+    /// Each error comes with its tolerance.
+    pub fn print(&mut self, model: &str, figure: f32, errors: [[f32; 2]; 2]) {
+        print!("| {model} | {figure:.4} |");
+        for [error, most] in errors {
+            let within = error <= most;
+            print!(" {error:.4}{} |", if within { "" } else { " (too far)" });
+            self.agrees &= within;
+        }
+        println!();
+    }
+
+    pub fn finish(self) -> Result<()> {
+        println!();
+        ensure!(self.agrees, "some logits are beyond their tolerance");
+        Ok(())
+    }
+}
