@@ -36,6 +36,8 @@ pub enum Command {
     Host(HostArgs),
     /// Download a model, and print where it is
     Pull(PullArgs),
+    /// List the downloaded models, or remove some
+    Cache(CacheArgs),
     /// Measure prefill and decode
     Bench(BenchArgs),
 }
@@ -125,6 +127,26 @@ pub struct PullArgs {
     /// The same, as the other commands take it
     #[arg(long)]
     pub model: Option<ModelName>,
+}
+
+#[derive(Args)]
+pub struct CacheArgs {
+    #[command(subcommand)]
+    pub action: Option<CacheAction>,
+}
+
+#[derive(Subcommand)]
+pub enum CacheAction {
+    /// List the models in the Hugging Face cache, partial ones too (the default)
+    #[command(alias = "ls")]
+    List,
+    /// Remove models, but no file that anything else in the cache uses
+    #[command(alias = "rm")]
+    Remove {
+        /// As the list names them
+        #[arg(value_name = "MODEL", required = true)]
+        models: Vec<ModelName>,
+    },
 }
 
 #[derive(Args)]

@@ -100,7 +100,7 @@ impl Console {
         if let Some((_, old)) = shown.take_if(|(its_phase, _)| *its_phase != phase) {
             old.finish_and_clear();
         }
-        shown.get_or_insert_with(|| (phase, bar(phase, total))).1.set_position(done);
+        shown.get_or_insert_with(|| (phase, bar(phase, done, total))).1.set_position(done);
     }
 
     fn end_progress(&self) {
@@ -110,13 +110,17 @@ impl Console {
     }
 }
 
-fn bar(phase: Phase, total: u64) -> ProgressBar {
+fn bar(phase: Phase, done: u64, total: u64) -> ProgressBar {
     let layout = "{prefix} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, \
                   {decimal_bytes_per_sec}, {eta} left";
     let style = ProgressStyle::with_template(layout).expect("the layout is valid");
-    ProgressBar::new(total).with_style(style).with_prefix(format!("{phase:?}"))
+    let bar = ProgressBar::new(total).with_style(style).with_prefix(format!("{phase:?}"));
+    // What a resumed download starts with did not come at any rate.
+    bar.set_position(done);
+    bar.reset_eta();
+    bar
 }
 
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
 }

@@ -31,6 +31,7 @@ pub fn main(machine: impl Machine + Send + 'static) -> ExitCode {
             Command::Relay(args) => commands::relay::run(args, &console).await,
             Command::Host(args) => commands::host::run(args, machine, &console).await,
             Command::Pull(args) => commands::pull::run(args, &console).await,
+            Command::Cache(args) => commands::cache::run(args, &console).await,
             Command::Bench(args) => commands::bench::run(args, &console).await,
         }
     });

@@ -8,7 +8,7 @@ use pooled_room::hub::{Http, Reply};
 use wasm_bindgen::prelude::*;
 use web_sys::{
     AbortController, ReadableStreamDefaultReader, ReadableStreamReadResult, Request, RequestCache,
-    RequestInit, Response,
+    RequestInit, Response, Url,
 };
 
 use crate::port::scope;
@@ -30,8 +30,15 @@ impl Http for Fetch {
             let Some(open) = &reader else { return Ok(None) };
             Ok(next_piece(open).await.map_err(describe)?.map(|piece| (piece, (reader, abort))))
         });
-        let retry_after = response.headers().get("retry-after").ok().flatten();
-        Ok(Reply { status: response.status(), retry_after, body })
+        let header = |name| response.headers().get(name).ok().flatten();
+        let origin = |url: &str| Url::new(url).ok().map(|url| url.origin());
+        Ok(Reply {
+            status: response.status(),
+            retry_after: header("retry-after"),
+            link: header("link"),
+            is_from_elsewhere: response.redirected() && origin(&response.url()) != origin(url),
+            body,
+        })
     }
 
     async fn sleep(&self, duration: Millis) {

@@ -3,13 +3,15 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod binary;
 mod fetch;
 mod machine;
 mod opfs;
+mod picker;
 mod port;
 
-use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
+use futures::{StreamExt, stream};
 use js_sys::Array;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::link::{BrowserNetwork, LinkEvent};
@@ -57,7 +59,10 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
                 loading::measure(&Tab::new(site, secret), &options, sizes, &progress).await;
             Parent::post(&FromWorker::Bench(report));
         }
-        _ => unreachable!("a page begins with `Host` or `Bench`"),
+        Some(first @ ToWorker::Survey { .. }) => {
+            picker::serve(stream::iter([first]).chain(messages)).await;
+        }
+        Some(ToWorker::Frame(_)) | None => unreachable!("a page does not begin with a frame"),
     }
 }
 

@@ -1,18 +1,22 @@
 //! Models kept in the origin's private file system.
 //!
 //! The folder holds each file under its content's id, an empty `ID.whole` once that is verified,
-//! and for each model a `Listing` as JSON.
+//! and for each model a `Listing` as JSON, from the start of its download.
 
 use std::ops::Range;
 
-use js_sys::Uint8Array;
+use futures::{StreamExt, stream};
+use js_sys::{AsyncIterator, IteratorNext, Uint8Array};
+use pooled_protocol::options::ModelName;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_room::hub::{Draft, ListedFile, Listing, Shelf, Wanted};
+use pooled_protocol::tab::CachedModel;
+use pooled_room::hub::{Draft, ListedFile, Listing, Shelf, Wanted, merge_revisions};
 use pooled_room::{FileInfo, Source};
 use wasm_bindgen::prelude::*;
 use web_sys::{
     File, FileSystemDirectoryHandle, FileSystemFileHandle, FileSystemGetDirectoryOptions,
     FileSystemGetFileOptions, FileSystemReadWriteOptions, FileSystemSyncAccessHandle,
+    StorageEstimate,
 };
 
 use crate::fetch::describe;
@@ -20,6 +24,7 @@ use crate::port::scope;
 
 /// Its number is the format's version.
 const FOLDER: &str = "models-1";
+const PROBE: &str = "probe";
 
 #[derive(Clone)]
 pub struct Opfs(FileSystemDirectoryHandle);
@@ -51,13 +56,63 @@ impl Opfs {
         Ok(Self(folder.map_err(failed)?.unchecked_into()))
     }
 
-    /// Frees what a download that cannot finish has taken.
-    pub async fn discard_drafts(&self, listing: &Listing) {
-        for file in &listing.files {
-            if !self.has(listing, file).await {
-                _ = self.0.remove_entry(&file.id).await;
+    /// Every revision of a model, whole or not, but no file that another model has too.
+    pub async fn remove(&self, name: &ModelName) -> Result<(), Problem> {
+        self.remove_where(|_, listing| listing.name() == *name).await.map_err(|cause| {
+            let message =
+                format!("{name} cannot be removed ({cause}): cancel its download in every tab.");
+            Problem::new(Code::Forbidden, message)
+        })
+    }
+
+    async fn remove_where(
+        &self,
+        is_doomed: impl Fn(&str, &Listing) -> bool,
+    ) -> Result<(), Problem> {
+        let (doomed, staying): (Vec<_>, Vec<_>) =
+            self.records().await.into_iter().partition(|(name, listing)| is_doomed(name, listing));
+        let is_used = |id: &str| staying.iter().flat_map(|(_, l)| &l.files).any(|f| f.id == id);
+        // The record goes last, so that whatever cannot be removed stays listed.
+        for (record, listing) in doomed {
+            for file in listing.files.iter().filter(|file| !is_used(&file.id)) {
+                self.delete(&file.id).await?;
+                self.delete(&mark_of(&file.id)).await?;
             }
+            self.delete(&record).await?;
         }
+        Ok(())
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), Problem> {
+        if self.handle(name, false).await.is_ok() {
+            self.0.remove_entry(name).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// With their files' names.
+    async fn records(&self) -> Vec<(String, Listing)> {
+        let (names, mut records) = (self.0.keys(), Vec::new());
+        while let Some(name) = next_name(&names).await {
+            if !name.ends_with(".json") {
+                continue;
+            }
+            let text = async { self.file(&name).await.ok()?.text().await.ok()?.as_string() }.await;
+            let listing = text.and_then(|text| Listing::from_record(text.as_bytes()));
+            records.extend(listing.map(|listing| (name, listing)));
+        }
+        records
+    }
+
+    async fn has_all(&self, listing: &Listing) -> bool {
+        stream::iter(&listing.files).all(|file| self.has(listing, file)).await
+    }
+
+    /// Whether the quota lets a file be this long. No byte is written.
+    async fn can_hold(&self, bytes: u64) -> Option<bool> {
+        let mut probe = self.open_draft(PROBE).await.ok()?;
+        let fits = probe.handle.truncate_with_f64(bytes as f64).is_ok();
+        probe.clear().ok().map(|()| fits)
     }
 
     async fn handle(&self, name: &str, create: bool) -> Result<FileSystemFileHandle, Problem> {
@@ -91,17 +146,42 @@ impl Shelf for Opfs {
     type Draft = OpfsDraft;
 
     async fn recall(&self, wanted: &Wanted, commit: Option<&str>) -> Option<OpfsFiles> {
-        let text = self.file(&record_name(wanted)).await.ok()?.text().await.ok()?.as_string()?;
-        let listing: Listing = serde_json::from_str(&text).ok()?;
-        if commit.is_some_and(|commit| commit != listing.commit) {
-            return None;
+        for (_, listing) in self.records().await {
+            let fits = commit.is_none_or(|commit| commit == listing.commit);
+            if fits && listing.answers(wanted) && self.has_all(&listing).await {
+                return self.files(&listing).await.ok();
+            }
         }
-        self.files(&listing).await.ok()
+        None
     }
 
-    async fn has(&self, _: &Listing, file: &ListedFile) -> bool {
-        self.handle(&format!("{}.whole", file.id), false).await.is_ok()
-            && self.file(&file.id).await.is_ok_and(|kept| kept.size() as u64 == file.size)
+    async fn has(&self, listing: &Listing, file: &ListedFile) -> bool {
+        self.handle(&mark_of(&file.id), false).await.is_ok()
+            && self.held(listing, file).await == file.size
+    }
+
+    async fn held(&self, _: &Listing, file: &ListedFile) -> u64 {
+        self.file(&file.id).await.map_or(0, |file| file.size() as u64)
+    }
+
+    async fn free_if_under(&self, needed: u64) -> Option<u64> {
+        // A Worker that was ended while it probed has left the file long.
+        _ = self.delete(PROBE).await;
+        let estimate = scope().navigator().storage().estimate().ok()?.await.ok()?;
+        let estimate: StorageEstimate = estimate.unchecked_into();
+        let free = (estimate.get_quota()? - estimate.get_usage()?) as u64;
+        // Chromium may report at most 10 GiB as free, whatever it allows.
+        (free < needed && !self.can_hold(needed).await?).then_some(free)
+    }
+
+    fn full(&self, figures: &str) -> Problem {
+        Problem::new(Code::StorageFull, figures)
+    }
+
+    async fn begin(&self, listing: &Listing) -> Result<(), Problem> {
+        let mut record = self.open_draft(&listing.record_name()).await?;
+        record.clear()?;
+        record.append(&listing.to_record())
     }
 
     async fn draft(&self, _: &Listing, file: &ListedFile) -> Result<OpfsDraft, Problem> {
@@ -109,10 +189,17 @@ impl Shelf for Opfs {
     }
 
     async fn keep(&self, listing: &Listing) -> Result<OpfsFiles, Problem> {
-        let mut record = self.open_draft(&record_name(&listing.wanted)).await?;
-        record.clear()?;
-        record.append(&serde_json::to_vec(listing).expect("a listing is plain data"))?;
+        self.begin(listing).await?;
+        let (name, record) = (listing.name(), listing.record_name());
+        // Older revisions go. One that another tab still writes goes the next time.
+        _ = self.remove_where(|its_record, old| old.name() == name && its_record != record).await;
         self.files(listing).await
+    }
+
+    async fn models(&self) -> Vec<CachedModel> {
+        let records = self.records().await;
+        let extents = stream::iter(&records).then(|(_, listing)| self.extent(listing));
+        merge_revisions(extents.collect().await)
     }
 }
 
@@ -142,7 +229,7 @@ impl Draft for OpfsDraft {
 
     async fn finish(self) -> Result<(), Problem> {
         self.handle.flush().map_err(failed)?;
-        self.shelf.handle(&format!("{}.whole", self.id), true).await.map(drop)
+        self.shelf.handle(&mark_of(&self.id), true).await.map(drop)
     }
 }
 
@@ -169,8 +256,12 @@ impl Source for OpfsFiles {
     }
 }
 
-fn record_name(Wanted { repo, folder, file, .. }: &Wanted) -> String {
-    format!("{repo}/{folder}{}.json", file.as_deref().unwrap_or_default()).replace('/', "~")
+async fn next_name(names: &AsyncIterator) -> Option<String> {
+    names.next().ok()?.await.ok()?.unchecked_into::<IteratorNext>().value().as_string()
+}
+
+fn mark_of(id: &str) -> String {
+    format!("{id}.whole")
 }
 
 fn at(offset: u64) -> FileSystemReadWriteOptions {

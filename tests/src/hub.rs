@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use axum::extract::{Path, State};
-use axum::http::header::{RANGE, RETRY_AFTER};
+use axum::extract::{Path, Query, State};
+use axum::http::header::{LINK, RANGE, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -16,6 +16,8 @@ use tokio::net::TcpListener;
 use tower_http::cors::CorsLayer;
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+/// Files on a page of the listing.
+const PAGE: usize = 2;
 
 pub struct MockHub {
     pub origin: String,
@@ -32,6 +34,14 @@ pub enum Fault {
     Busy(u32),
     /// A range from here on is a 403.
     RefusesFrom(usize),
+    /// A range from here on is a 503, to be tried again in a second.
+    StallsFrom(usize),
+    /// Every reply ends after this many bytes.
+    BreaksAfter(usize),
+    /// Files come from another origin, which finds this many more signatures expired.
+    Expires(u32),
+    /// The listing gives each file an exabyte.
+    Inflates,
     IgnoresRanges,
     ChangesLastByte,
 }
@@ -39,6 +49,8 @@ pub enum Fault {
 #[derive(Default)]
 struct Repo {
     files: BTreeMap<String, Vec<u8>>,
+    /// The origin that [`Fault::Expires`] redirects to.
+    file_server: String,
     fault: Mutex<Fault>,
     served: Mutex<Vec<Range<usize>>>,
 }
@@ -49,16 +61,17 @@ impl MockHub {
 
     pub async fn start(files: impl IntoIterator<Item = (impl ToString, Vec<u8>)>) -> Self {
         let files = files.into_iter().map(|(name, bytes)| (name.to_string(), bytes)).collect();
-        let repo = Arc::new(Repo { files, ..Repo::default() });
+        let ((hub, origin), (signed, file_server)) = (listen().await, listen().await);
+        let repo = Arc::new(Repo { files, file_server, ..Repo::default() });
         let router = Router::new()
             .route("/api/models/mock/tiny/revision/main", get(revision))
             .route(&format!("/api/models/mock/tiny/tree/{COMMIT}"), get(tree))
-            .route(&format!("/mock/tiny/resolve/{COMMIT}/{{name}}"), get(file))
+            .route(&format!("/mock/tiny/resolve/{COMMIT}/{{name}}"), get(resolve))
+            .route("/signed/{name}", get(file))
             .layer(CorsLayer::permissive())
             .with_state(repo.clone());
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let origin = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, router).into_future());
+        tokio::spawn(axum::serve(hub, router.clone()).into_future());
+        tokio::spawn(axum::serve(signed, router).into_future());
         Self { origin, repo }
     }
 
@@ -72,18 +85,41 @@ impl MockHub {
     }
 }
 
+async fn listen() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    (listener, origin)
+}
+
 async fn revision(State(repo): State<Arc<Repo>>) -> Result<Json<Value>, StatusCode> {
     let is_up = *repo.fault.lock().unwrap() != Fault::Down;
     is_up.then(|| Json(json!({"sha": COMMIT}))).ok_or(StatusCode::SERVICE_UNAVAILABLE)
 }
 
-async fn tree(State(repo): State<Arc<Repo>>) -> Json<Value> {
+async fn tree(
+    State(repo): State<Arc<Repo>>,
+    Query(query): Query<BTreeMap<String, usize>>,
+) -> impl IntoResponse {
+    let inflates = *repo.fault.lock().unwrap() == Fault::Inflates;
     let entry = |(name, bytes): (&String, &Vec<u8>)| {
         let hash = hex::encode(Sha256::digest(bytes));
         let lfs = (!name.ends_with(".json")).then(|| json!({"oid": hash}));
-        json!({"type": "file", "path": name, "oid": hash[..40], "size": bytes.len(), "lfs": lfs})
+        let size = if inflates { 10u64.pow(18) } else { bytes.len() as u64 };
+        json!({"type": "file", "path": name, "oid": hash[..40], "size": size, "lfs": lfs})
     };
-    Json(repo.files.iter().map(entry).collect())
+    let first = query.get("cursor").copied().unwrap_or(0);
+    // As a mirror does, it passes on a link to another host.
+    let link = format!("<{}/elsewhere?cursor={}>; rel=\"next\"", repo.file_server, first + PAGE);
+    let link = (first + PAGE < repo.files.len()).then_some([(LINK, link)]);
+    (link, Json(repo.files.iter().skip(first).take(PAGE).map(entry).collect::<Value>()))
+}
+
+async fn resolve(repo: State<Arc<Repo>>, name: Path<String>, headers: HeaderMap) -> Response {
+    if matches!(*repo.fault.lock().unwrap(), Fault::Expires(_)) {
+        return Redirect::temporary(&format!("{}/signed/{}", repo.file_server, *name))
+            .into_response();
+    }
+    file(repo, name, headers).await
 }
 
 async fn file(
@@ -96,7 +132,10 @@ async fn file(
         let (first, last) = range.to_str().unwrap()["bytes=".len()..].split_once('-').unwrap();
         first.parse().unwrap()..last.parse::<usize>().unwrap() + 1
     });
-    let range = asked.clone().unwrap_or(0..whole.len());
+    let mut range = asked.clone().unwrap_or(0..whole.len());
+    if let Fault::BreaksAfter(bytes) = *fault {
+        range.end = range.end.min(range.start + bytes);
+    }
     let mut bytes = whole[range.clone()].to_vec();
     match *fault {
         Fault::Down => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
@@ -105,6 +144,13 @@ async fn file(
             return (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "0")]).into_response();
         }
         Fault::RefusesFrom(at) if range.start >= at => {
+            return StatusCode::FORBIDDEN.into_response();
+        }
+        Fault::StallsFrom(at) if range.start >= at => {
+            return (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "1")]).into_response();
+        }
+        Fault::Expires(left @ 1..) => {
+            *fault = Fault::Expires(left - 1);
             return StatusCode::FORBIDDEN.into_response();
         }
         Fault::ChangesLastByte if range.end == whole.len() => *bytes.last_mut().unwrap() ^= 1,

@@ -14,7 +14,8 @@ pub fn tiny() -> Vec<u8> {
 /// The same as safetensors, with a template that knows reasoning.
 pub fn tiny_reasoner() -> Vec<(String, Vec<u8>)> {
     let switch = "{% if not enable_thinking %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}";
-    let template = ("chat_template.jinja".into(), [fixtures::CHAT_TEMPLATE, switch].concat().into());
+    let template =
+        ("chat_template.jinja".into(), [fixtures::CHAT_TEMPLATE, switch].concat().into());
     fixtures::safetensors(Arch::Qwen3, 1).into_iter().chain([template]).collect()
 }
 
@@ -23,6 +24,12 @@ pub fn unsupported() -> Vec<u8> {
     let mut gguf = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
     gguf.tensors[0].ggml_id = 20;
     gguf.to_bytes()
+}
+
+/// Long enough to be fetched in three ranges.
+pub fn padded(mut gguf: Vec<u8>) -> Vec<u8> {
+    gguf.resize(40 << 20, 0);
+    gguf
 }
 
 /// Has the tiny model write the letter `a` exactly `count` times.

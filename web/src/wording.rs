@@ -1,7 +1,7 @@
 //! Numbers and states in words.
 
 use pooled_protocol::event::{Ending, Usage};
-use pooled_protocol::tab::BenchReport;
+use pooled_protocol::tab::{Appraisal, BenchReport, CachedModel};
 use pooled_protocol::view::{ModelState, Phase, Progress, TurnState, TurnView};
 
 /// The value of `data-state`, and a line for the page's header.
@@ -36,6 +36,40 @@ pub fn progress(Progress { done, total, .. }: Progress, rate: Option<f64>) -> St
     let speed = rate.map(|rate| format!("{}/s", bytes(rate as u64)));
     let left = rate.filter(|_| done < total).map(|rate| ((total - done) as f64 / rate).ceil());
     dotted([amount, speed, left.map(|seconds| format!("{} left", duration(seconds as u64)))])
+}
+
+/// Such as "20.8 GB", "3.1 GB of 20.8 GB cached" or "20.8 GB, cached".
+pub fn download(&Appraisal { download, cached, .. }: &Appraisal) -> String {
+    match cached {
+        0 => bytes(download),
+        _ if cached < download => format!("{} of {} cached", bytes(cached), bytes(download)),
+        _ => format!("{}, cached", bytes(download)),
+    }
+}
+
+/// Such as "3.8 GB of memory at 16,384 tokens · fits".
+pub fn needs(appraisal: &Appraisal) -> String {
+    let &Appraisal { memory, context, memory_missing, storage_missing, .. } = appraisal;
+    let verdict = |missing| match missing {
+        0 => "fits".into(),
+        _ => format!("{} missing", bytes(missing)),
+    };
+    dotted([
+        Some(format!("{} of memory at {}", bytes(memory), count(context, "token"))),
+        memory_missing.map(verdict),
+        (storage_missing > 0).then(|| format!("storage is {} short", bytes(storage_missing))),
+    ])
+}
+
+pub fn is_short(appraisal: &Appraisal) -> bool {
+    appraisal.storage_missing > 0 || appraisal.memory_missing.is_some_and(|missing| missing > 0)
+}
+
+pub fn cached_model(model: &CachedModel) -> String {
+    match model.missing {
+        0 => bytes(model.bytes),
+        missing => format!("{} of {}", bytes(model.bytes), bytes(model.bytes + missing)),
+    }
 }
 
 /// What each turn is doing, or its place among those that wait.
@@ -124,7 +158,7 @@ pub fn bytes(bytes: u64) -> String {
     {
         (value, unit) = (value / 1000.0, larger);
     }
-    let decimals = usize::from(value < 9.95 && unit != "B");
+    let decimals = usize::from(unit == "GB" || (value < 9.95 && unit != "B"));
     format!("{value:.decimals$} {unit}")
 }
 

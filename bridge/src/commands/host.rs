@@ -34,7 +34,7 @@ pub async fn run(
     let (origin, name, open_door) = (origins.local.clone(), args.room.name, args.room.open_door);
     let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
     let mut room = tokio::select! {
-        room = NativeRoom::open(hosting, machine, options, console) => room?,
+        room = NativeRoom::open(hosting, machine, options, console, host_url.is_some()) => room?,
         () = &mut interrupted => return Ok(()),
     };
     Links { secret: &secret, origins: &origins, host_url, api: None }.announce(console);

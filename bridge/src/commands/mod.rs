@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod bridge;
+pub mod cache;
 pub mod host;
 pub mod pull;
 pub mod relay;

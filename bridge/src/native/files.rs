@@ -15,7 +15,7 @@ pub struct LocalFiles {
 }
 
 impl LocalFiles {
-    /// A GGUF file, a safetensors folder, or the weights in one.
+    /// A GGUF file or any of its parts, a safetensors folder, or the weights in one.
     pub fn at(path: &Path) -> Result<Self, Problem> {
         let metadata = fs::metadata(path).map_err(|error| missing(path, &error))?;
         if metadata.is_dir() {
@@ -46,6 +46,7 @@ impl LocalFiles {
     pub fn location(&self) -> PathBuf {
         match &self.infos[..] {
             [only] => self.path_of(only),
+            [first, ..] if first.name.ends_with(".gguf") => self.path_of(first),
             _ => self.folder.clone(),
         }
     }

@@ -7,7 +7,7 @@ use futures::{Stream, TryStreamExt};
 use pooled_protocol::Millis;
 use pooled_protocol::link::Network;
 use pooled_room::hub::{DEFAULT_HUB, Http, Reply};
-use reqwest::header::{RANGE, RETRY_AFTER};
+use reqwest::header::{LINK, RANGE, RETRY_AFTER};
 
 use super::TokioNetwork;
 use crate::home::variable;
@@ -42,10 +42,13 @@ impl Http for HubClient {
             request = request.bearer_auth(token);
         }
         let response = request.send().await.map_err(root_cause)?;
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+        let asked = url::Url::parse(url).map(|url| url.origin());
         Ok(Reply {
             status: response.status().as_u16(),
-            retry_after: retry_after.map(Into::into),
+            retry_after: header(RETRY_AFTER),
+            link: header(LINK),
+            is_from_elsewhere: asked != Ok(response.url().origin()),
             body: response.bytes_stream().map_ok(Vec::from).map_err(root_cause),
         })
     }

@@ -2,13 +2,13 @@
 
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{Phase, Progress};
-use pooled_room::hub::{self, Found, Shelf, Wanted};
+use pooled_protocol::view::Progress;
+use pooled_room::hub::{self, Found, Inspected, Shelf, Wanted};
 use pooled_room::loading::{Machine, vet};
 
 use super::cache::{HubCache, discard_damaged};
 use super::files::LocalFiles;
-use super::http::{HubClient, hub_cache, hub_endpoint, is_offline};
+use super::http::{HubClient, hub_endpoint, is_offline};
 
 pub struct Computer;
 
@@ -40,27 +40,57 @@ pub async fn repaired(
     let Some(wanted) = Wanted::of(&options.model) else {
         return LocalFiles::at(options.model.to_string().as_ref());
     };
-    let files = from_hub(&wanted, options, progress).await?;
-    if is_suspect(&files).await && discard_damaged(&files)? {
-        return from_hub(&wanted, options, progress).await;
+    let Obtained { files, is_fresh } = from_hub(&wanted, options, progress).await?;
+    if !is_fresh && is_suspect(&files).await && discard_damaged(&files, progress)? {
+        return Ok(from_hub(&wanted, options, progress).await?.files);
     }
     Ok(files)
+}
+
+/// Reads a model's header, and downloads nothing.
+pub async fn inspect(options: &ModelOptions) -> Result<Inspected, Problem> {
+    let client = HubClient::new();
+    let found = match Wanted::of(&options.model) {
+        Some(wanted) => find(&client, &wanted, options).await?,
+        None => Found::Kept(LocalFiles::at(options.model.to_string().as_ref())?),
+    };
+    Inspected::found(&client, found, options).await
+}
+
+struct Obtained {
+    files: LocalFiles,
+    /// Whether every file has just been held to its hash.
+    is_fresh: bool,
 }
 
 async fn from_hub(
     wanted: &Wanted,
     options: &ModelOptions,
     progress: &impl Fn(Progress),
-) -> Result<LocalFiles, Problem> {
-    let cache = HubCache(hub_cache());
+) -> Result<Obtained, Problem> {
+    let (client, cache) = (HubClient::new(), HubCache::standard());
+    let listing = match find(&client, wanted, options).await? {
+        Found::Kept(files) => return Ok(Obtained { files, is_fresh: false }),
+        Found::Listed(listing) => listing,
+    };
+    let mut is_fresh = true;
+    for file in &listing.files {
+        is_fresh &= !cache.has(&listing, file).await;
+    }
+    let files = hub::fetch(&client, &cache, &listing, options, progress).await?;
+    Ok(Obtained { files, is_fresh })
+}
+
+async fn find(
+    client: &HubClient,
+    wanted: &Wanted,
+    options: &ModelOptions,
+) -> Result<Found<LocalFiles>, Problem> {
+    let cache = HubCache::standard();
     if is_offline() {
         let message = format!("{} is not in the cache: unset HF_HUB_OFFLINE.", options.model);
-        return cache.recall(wanted, None).await.ok_or(Problem::new(Code::ModelMissing, message));
+        let kept = cache.recall(wanted, None).await.map(Found::Kept);
+        return kept.ok_or(Problem::new(Code::ModelMissing, message));
     }
-    let client = HubClient::new();
-    let fetched = |done, total| progress(Progress { phase: Phase::Downloading, done, total });
-    match hub::find(&client, &hub_endpoint(), Some(&cache), wanted).await? {
-        Found::Kept(files) => Ok(files),
-        Found::Listed(listing) => hub::fetch(&client, &cache, &listing, options, &fetched).await,
-    }
+    hub::find(client, &hub_endpoint(), Some(&cache), wanted).await
 }

@@ -8,9 +8,10 @@ mod network;
 mod room;
 mod terminal;
 
+pub use cache::HubCache;
 pub use files::LocalFiles;
 pub use http::hub_endpoint;
-pub use machine::{Computer, repaired};
+pub use machine::{Computer, inspect, repaired};
 pub use network::TokioNetwork;
 pub use room::NativeRoom;
 

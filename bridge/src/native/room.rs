@@ -35,6 +35,7 @@ impl NativeRoom {
         machine: impl Machine + Send + 'static,
         options: ModelOptions,
         console: &Console,
+        has_page: bool,
     ) -> Result<Self> {
         let (frames, from_terminal) = unbounded();
         let (to_terminal, events) = unbounded();
@@ -51,7 +52,7 @@ impl NativeRoom {
         let model = on_thread("runner", move || async move {
             runner::serve(&machine, to_runner, |report| _ = reports.unbounded_send(report)).await;
         });
-        let mut terminal = Terminal::new(events, frames.clone(), console.clone());
+        let mut terminal = Terminal::new(events, frames.clone(), console.clone(), has_page);
         terminal.opened(OPENING).await?;
         frames.unbounded_send(ToHost::StartModel(options)).context("the room has stopped")?;
         Ok(Self { frames, terminal, threads: [rules, model] })

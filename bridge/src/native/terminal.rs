@@ -19,6 +19,8 @@ pub struct Terminal {
     console: Console,
     model: ModelState,
     has_been_ready: bool,
+    /// Whether the host has a page, in which a model can be started again.
+    has_page: bool,
     lobby: Vec<Newcomer>,
     /// The newcomer that the next typed line is about.
     asked: Option<MemberId>,
@@ -30,6 +32,7 @@ impl Terminal {
         events: UnboundedReceiver<LinkEvent>,
         frames: UnboundedSender<ToHost>,
         console: Console,
+        has_page: bool,
     ) -> Self {
         Self {
             events,
@@ -37,6 +40,7 @@ impl Terminal {
             console,
             model: ModelState::Absent,
             has_been_ready: false,
+            has_page,
             lobby: Vec::new(),
             asked: None,
             relay_problem: None,
@@ -96,10 +100,8 @@ impl Terminal {
             ModelState::Absent => {}
             ModelState::Preparing { progress, .. } => self.console.progress(*progress),
             ModelState::Ready(model) => self.on_ready(model),
-            // A model picked later in the page can be picked again there.
             ModelState::Failed(problem)
-                if self.has_been_ready
-                    && !matches!(problem.code, Code::Internal | Code::GpuLost) =>
+                if self.has_been_ready && self.has_page && problem.code != Code::Internal =>
             {
                 self.console.problem(problem);
             }

@@ -19,13 +19,14 @@ use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{Phase, Progress};
 use pooled_room::Source;
-use pooled_room::hub::{ListedFile, Listing, Offer, Wanted};
+use pooled_room::hub::{Appraisals, ListedFile, Listing, Offer, Surveyor, Wanted};
 use pooled_room::loading::Machine;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tower_http::services::ServeFile;
 
 use crate::console::Console;
-use crate::native::{Computer, LocalFiles, on_thread};
+use crate::native::{Computer, HubCache, LocalFiles, inspect, on_thread};
 
 /// tower-http's default of 64 KiB spends most of a gigabyte's time on wake-ups.
 const READ_BYTES: usize = 1 << 20;
@@ -36,6 +37,7 @@ pub struct Models {
     given: ModelName,
     console: Console,
     shared: Arc<Mutex<Shared>>,
+    surveyor: Arc<tokio::sync::Mutex<Surveyor>>,
 }
 
 #[derive(Default)]
@@ -52,24 +54,22 @@ struct Job {
 
 impl Models {
     pub fn new(given: ModelName, console: &Console) -> Self {
-        Self { given, console: console.clone(), shared: Arc::default() }
+        Self { given, console: console.clone(), shared: Arc::default(), surveyor: Arc::default() }
     }
 
     pub fn router(self, secret: &HostSecret) -> Router {
-        let routes = Router::new().route("/offer", get(offer)).route("/files/{id}", get(file));
+        let routes = Router::new()
+            .route("/offer", get(offer).delete(cancel))
+            .route("/survey", get(survey))
+            .route("/files/{id}", get(file));
         Router::new().nest(&format!("/models/{}", secret.models_token()), routes.with_state(self))
     }
 
     /// Starts to fetch a model, unless that is under way. An outcome is told once, so asking again
     /// after a failure tries again.
     pub fn offer(&self, options: ModelOptions) -> Offer {
-        if matches!(options.model, ModelName::Path(_)) && options.model != self.given {
-            let message = format!(
-                "There is no model \"{}\": pick one of the list, type hf:OWNER/REPO[/FILE], \
-                 or give a file to `pooled up --model`.",
-                options.model
-            );
-            return Offer::Failed(Problem::new(Code::ModelMissing, message));
+        if let Err(problem) = self.check_allowed(&options.model) {
+            return Offer::Failed(problem);
         }
         let mut shared = lock(&self.shared);
         let job = shared.job.take().filter(|job| job.options == options);
@@ -77,6 +77,25 @@ impl Models {
         let offer = lock(&job.offer).clone();
         shared.job = matches!(offer, Offer::Preparing(_)).then_some(job);
         offer
+    }
+
+    fn check_allowed(&self, model: &ModelName) -> Result<(), Problem> {
+        if matches!(model, ModelName::Path(_)) && *model != self.given {
+            let message = format!(
+                "There is no model \"{model}\": pick one of the list, type hf:OWNER/REPO[/FILE], \
+                 or give a file to `pooled up --model`."
+            );
+            return Err(Problem::new(Code::ModelMissing, message));
+        }
+        Ok(())
+    }
+
+    async fn survey(self, options: ModelOptions) -> Appraisals {
+        let inspect = async {
+            self.check_allowed(&options.model)?;
+            inspect(&options).await
+        };
+        self.surveyor.lock().await.survey(Some(&HubCache::standard()), &options, inspect).await
     }
 
     fn start(&self, options: ModelOptions) -> Job {
@@ -103,7 +122,7 @@ impl Models {
         job
     }
 
-    /// The files are checked already, so the listing carries no hashes for the tab to check.
+    /// The tab reads the files where they are, and they are checked already.
     fn publish(&self, name: &ModelName, files: &LocalFiles) -> Listing {
         let listed = files.files().iter().map(|file| {
             let path = files.path_of(file);
@@ -125,14 +144,33 @@ impl Drop for Job {
     }
 }
 
-async fn offer(
-    State(models): State<Models>,
-    Query(pairs): Query<Vec<(String, String)>>,
-) -> Response {
+type Pairs = Query<Vec<(String, String)>>;
+
+fn options_of(Query(pairs): Pairs) -> Result<ModelOptions, Problem> {
     let mut options = ModelOptions::new(ModelName::default());
-    let read = pairs.iter().try_for_each(|(key, value)| options.set(key, value));
-    let offer = read.map_or_else(Offer::Failed, |()| models.offer(options));
-    ([(CACHE_CONTROL, "no-store")], encode(&offer)).into_response()
+    pairs.iter().try_for_each(|(key, value)| options.set(key, value)).map(|()| options)
+}
+
+fn uncached(body: Vec<u8>) -> Response {
+    ([(CACHE_CONTROL, "no-store")], body).into_response()
+}
+
+async fn offer(State(models): State<Models>, pairs: Pairs) -> Response {
+    uncached(encode(&options_of(pairs).map_or_else(Offer::Failed, |options| models.offer(options))))
+}
+
+/// Ends the download for these options. A later one for others may have begun already.
+async fn cancel(State(models): State<Models>, pairs: Pairs) {
+    let options = options_of(pairs).ok();
+    if lock(&models.shared).job.take_if(|job| Some(&job.options) == options.as_ref()).is_some() {
+        models.console.tell(json!({"event": "cancelled"}), "The download is cancelled.");
+    }
+}
+
+async fn survey(State(models): State<Models>, pairs: Pairs) -> Result<Response, StatusCode> {
+    let options = options_of(pairs).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let appraisals = on_thread("survey", move || models.survey(options)).await;
+    Ok(uncached(encode(&appraisals.ok_or(StatusCode::INTERNAL_SERVER_ERROR)?)))
 }
 
 async fn file(State(models): State<Models>, Path(id): Path<String>, request: Request) -> Response {

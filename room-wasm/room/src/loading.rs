@@ -49,7 +49,7 @@ pub struct Loaded {
 
 /// A model that this room can run, as far as its headers tell.
 pub struct Vetted {
-    model: Model,
+    pub(crate) model: Model,
     text: TextAssets,
     /// The context that was wished for, and those within the host's memory limit, best first.
     wished: u32,
@@ -98,11 +98,7 @@ pub async fn load(
         }
     };
     // Last, so that they never cost the model its context.
-    let limit = memory_limit(options, &device);
-    stage.allocate_slots(slots(&model, context, limit)).await?;
-    if let Some(count) = checkpoints(&model, context, limit) {
-        stage.allocate_checkpoints(count).await?;
-    }
+    allocate_cache(&mut stage, &model, context, memory_limit(options, &device)).await?;
     let context_notice = match options.ctx {
         None if context < wished => {
             Some(format!("Memory is short for a context of {wished}, so it is {context}."))
@@ -119,6 +115,23 @@ pub async fn load(
         notices: [device_notice, files_notice, context_notice].into_iter().flatten().collect(),
     };
     Ok(Loaded { stage, context, text, view })
+}
+
+async fn allocate_cache(
+    stage: &mut LoadedStage,
+    model: &Model,
+    context: u32,
+    limit: u64,
+) -> Result<(), Problem> {
+    let slots = slots(model, context, limit);
+    stage.allocate_slots(slots).await?;
+    match checkpoints(model, context, limit) {
+        // A device that has refused slots is not asked for more.
+        Some(count) if count > LEAST_CHECKPOINTS && stage.slots() == slots => {
+            stage.allocate_checkpoints(count).await
+        }
+        _ => Ok(()),
+    }
 }
 
 /// How many pages of other conversations to keep: four contexts if 2 GB hold them and at least one,

@@ -3,7 +3,7 @@
 use std::fs;
 
 use pooled_engine::fixtures::{self, Arch};
-use pooled_tests::models::{letters, tiny, unsupported};
+use pooled_tests::models::{letters, padded, tiny, unsupported};
 use pooled_tests::{Exit, Fault, Home, MockHub, assert_mentions};
 use sha2::{Digest, Sha256};
 
@@ -11,12 +11,6 @@ const MIB: usize = 1 << 20;
 
 async fn pull(home: &Home) -> Exit {
     home.run(&["pull", MockHub::MODEL]).await
-}
-
-/// Long enough to be fetched in three ranges.
-fn padded(mut gguf: Vec<u8>) -> Vec<u8> {
-    gguf.resize(40 * MIB, 0);
-    gguf
 }
 
 #[tokio::test]
@@ -58,6 +52,40 @@ async fn a_broken_download_resumes() {
     let mut past_the_header = hub.take_served();
     past_the_header.retain(|range| range.end > 8 * MIB);
     assert_eq!(past_the_header, std::slice::from_ref(&(32 * MIB..40 * MIB)));
+}
+
+#[tokio::test]
+async fn a_line_that_keeps_dropping_costs_no_byte_twice() {
+    let file = padded(tiny());
+    let hub = MockHub::start([("tiny.gguf", file.clone())]).await;
+    // More breaks in one range than it has tries.
+    hub.set(Fault::BreaksAfter(3 * MIB / 4));
+    assert!(fs::read(pull(&Home::with_hub(&hub)).await.result()).unwrap() == file);
+    let past_the_header = hub.take_served().into_iter().filter(|range| range.start >= 16 * MIB);
+    assert_eq!(past_the_header.map(|range| range.len()).sum::<usize>(), 24 * MIB);
+}
+
+#[tokio::test]
+async fn an_expired_redirect_is_asked_for_again() {
+    let hub = MockHub::start([("tiny.gguf", tiny())]).await;
+    hub.set(Fault::Expires(2));
+    assert!(fs::read(pull(&Home::with_hub(&hub)).await.result()).unwrap() == tiny());
+}
+
+#[tokio::test]
+async fn a_model_is_found_on_a_later_page_of_the_listing() {
+    let others = ["a.md", "b.md", "c.md", "d.md"].map(|name| (name, vec![1]));
+    let hub = MockHub::start(others.into_iter().chain([("tiny.gguf", tiny())])).await;
+    assert!(fs::read(pull(&Home::with_hub(&hub)).await.result()).unwrap() == tiny());
+}
+
+#[tokio::test]
+async fn a_disk_that_is_too_small_is_found_before_the_download() {
+    let hub = MockHub::start([("tiny.gguf", padded(tiny()))]).await;
+    hub.set(Fault::Inflates);
+    let words = ["needs 1000000000.00 GB", "GB are free", "pooled cache", "HF_HOME"];
+    assert_mentions(pull(&Home::with_hub(&hub)).await.error(1), &words);
+    assert!(hub.take_served().iter().all(|range| range.end <= 8 * MIB));
 }
 
 #[tokio::test]

@@ -74,11 +74,11 @@ pub fn page(site: Site) -> AnyView {
 fn fields(form: Form, bench: Bench) -> AnyView {
     let BenchSizes { prompt, decode, depth } = BenchSizes::default();
     let fields = view! {
-        {form.models(MODEL_HINT)}
+        {form.models(MODEL_HINT, None)}
         <div class="fields">
-            {form.tokens("prompt", "Prompt tokens", prompt.to_string())}
-            {form.tokens("decode", "Decoded tokens", decode.to_string())}
-            {form.tokens("depth", "Tokens cached first", depth.to_string())}
+            {form.number("prompt", "Prompt tokens", prompt.to_string())}
+            {form.number("decode", "Decoded tokens", decode.to_string())}
+            {form.number("depth", "Tokens cached first", depth.to_string())}
             {form.executor()}
         </div>
         {form.mistake()}
@@ -115,7 +115,7 @@ impl Bench {
             match messages.next().await? {
                 Ok(FromWorker::BenchProgress(progress)) => self.progress.set(Some(progress)),
                 Ok(FromWorker::Bench(outcome)) => return Some(outcome),
-                Ok(FromWorker::Link(_)) => {}
+                Ok(_) => {}
                 Err(problem) => return Some(Err(problem)),
             }
         }

@@ -2,8 +2,9 @@
 
 use leptos::prelude::*;
 use pooled_protocol::catalogue::{self, CATALOGUE, DEFAULT_MODEL, Entry};
-use pooled_protocol::options::ExecutorChoice;
+use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions};
 use pooled_protocol::problem::Problem;
+use pooled_protocol::tab::Survey;
 
 use super::parts::{problem, prose};
 use crate::browser::address;
@@ -15,6 +16,8 @@ pub struct Form {
     query: RwSignal<Query>,
     /// Whether the model is typed, rather than one of the catalogue's.
     typed: RwSignal<bool>,
+    /// Whether the host has asked what the typed model takes, which fetches its header.
+    checked: RwSignal<bool>,
     mistake: RwSignal<Option<Problem>>,
 }
 
@@ -23,7 +26,8 @@ impl Form {
         let model = query.get("model").unwrap_or(DEFAULT_MODEL).trim().to_owned();
         let typed = RwSignal::new(catalogue::find(&model).is_none());
         query.set("model", model);
-        Self { query: RwSignal::new(query), typed, mistake: RwSignal::new(None) }
+        let (checked, mistake) = (RwSignal::new(false), RwSignal::new(None));
+        Self { query: RwSignal::new(query), typed, checked, mistake }
     }
 
     /// The choices, which also go to the address bar; or none, and the form shows why.
@@ -46,17 +50,27 @@ impl Form {
         (move || self.mistake.read().as_ref().map(|mistake| problem(mistake, None))).into_any()
     }
 
+    /// The options as they stand. A value that is half typed counts as absent.
+    pub fn to_survey(self) -> ModelOptions {
+        let (mut options, checked) = (ModelOptions::new(ModelName::default()), self.checked.get());
+        for (key, value) in self.query.read().pairs().filter(|(key, _)| checked || *key != "model")
+        {
+            _ = options.set(key, value);
+        }
+        options
+    }
+
     /// `hint` says what can be typed.
-    pub fn models(self, hint: &'static str) -> AnyView {
+    pub fn models(self, hint: &'static str, survey: Option<RwSignal<Survey>>) -> AnyView {
         let choose_typed = move |_| {
             self.typed.set(true);
             self.set("model", String::new());
         };
-        let typed_model = move || self.typed.get().then(|| self.typed_model(hint));
+        let typed_model = move || self.typed.get().then(|| self.typed_model(hint, survey));
         let fieldset = view! {
             <fieldset class="models">
                 <legend class="unseen">"Model"</legend>
-                {CATALOGUE.iter().map(|entry| self.catalogue_row(entry)).collect_view()}
+                {CATALOGUE.iter().map(|entry| self.catalogue_row(entry, survey)).collect_view()}
                 <label>
                     <input type="radio" name="model" prop:checked=self.typed on:change=choose_typed />
                     <span>"Another model"</span>
@@ -67,24 +81,39 @@ impl Form {
         fieldset.into_any()
     }
 
-    fn catalogue_row(self, entry: &'static Entry) -> AnyView {
+    fn catalogue_row(self, entry: &'static Entry, survey: Option<RwSignal<Survey>>) -> AnyView {
         let chosen =
             move || !self.typed.get() && catalogue::find(&self.get("model")) == Some(entry);
         let choose = move |_| {
             self.typed.set(false);
             self.set("model", entry.id.into());
         };
+        let figures = move || {
+            let name = ModelName::Catalogue(entry.id.into());
+            let size = || view! { <span class="figures">{wording::bytes(entry.bytes)}</span> };
+            survey.and_then(|survey| appraisal(survey, &name)).unwrap_or_else(|| size().into_any())
+        };
         let row = view! {
-            <label>
+            <label data-model=entry.id>
                 <input type="radio" name="model" value=entry.id prop:checked=chosen on:change=choose />
                 <span>{entry.title}</span>
-                <span class="figures">{wording::bytes(entry.bytes)}</span>
+                {figures}
             </label>
         };
         row.into_any()
     }
 
-    fn typed_model(self, hint: &'static str) -> AnyView {
+    fn typed_model(self, hint: &'static str, survey: Option<RwSignal<Survey>>) -> AnyView {
+        let figures = move || {
+            let survey = survey.filter(|_| self.checked.get())?;
+            Some(match self.get("model").parse() {
+                Ok(name) => {
+                    appraisal(survey, &name).unwrap_or_else(|| prose("Reading its header…"))
+                }
+                Err(mistake) => problem(&mistake, None),
+            })
+        };
+        let check = move |_| self.checked.set(true);
         let field = view! {
             <div class="typed">
                 <input
@@ -99,20 +128,22 @@ impl Form {
                     prop:value=move || self.get("model")
                     on:input=move |event| self.set("model", event_target_value(&event))
                 />
+                <button id="check" type="button" hidden=survey.is_none() on:click=check>"Check"</button>
                 <p id="model-hint" class="hint">{prose(hint)}</p>
+                <div class="checked hint" role="status">{figures}</div>
             </div>
         };
         field.into_any()
     }
 
-    /// A number of tokens. `default` shows while it is left empty.
-    pub fn tokens(self, key: &'static str, label: &'static str, default: String) -> AnyView {
+    /// `default` shows while it is left empty.
+    pub fn number(self, key: &'static str, label: &'static str, default: String) -> AnyView {
         let field = view! {
             <label class="field">
                 {label}
                 <input
                     id=key
-                    inputmode="numeric"
+                    inputmode="decimal"
                     autocomplete="off"
                     placeholder=default
                     prop:value=move || self.get(key)
@@ -147,6 +178,24 @@ impl Form {
     }
 
     fn set(self, key: &str, value: String) {
+        if key == "model" {
+            self.checked.set(false);
+        }
         self.query.write().set(key, value);
     }
+}
+
+/// What a model takes, once the survey has it.
+fn appraisal(survey: RwSignal<Survey>, name: &ModelName) -> Option<AnyView> {
+    let survey = survey.read();
+    let appraisal = match &survey.models.iter().find(|(known, _)| known == name)?.1 {
+        Ok(appraisal) => appraisal,
+        Err(why) => return Some(problem(why, None)),
+    };
+    let class = if wording::is_short(appraisal) { "figures needs short" } else { "figures needs" };
+    let figures = view! {
+        <span class="figures">{wording::download(appraisal)}</span>
+        <span class=class>{wording::needs(appraisal)}</span>
+    };
+    Some(figures.into_any())
 }

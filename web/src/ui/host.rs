@@ -22,17 +22,14 @@ pub fn page(site: Site) -> AnyView {
     };
     let (query, notices) = address::query();
     let choices = query.choices().expect("a URL's bad values are left out");
-    let origin = location().origin().unwrap_or_default();
-    let invite = secret.invite(site.invite_origin.as_ref().unwrap_or(&origin));
     // On a public site anyone can make such a link, and none may start a download unasked.
     let starts = site.mode == SiteMode::TabHosts && query.get("model").is_some();
-    let in_this_tab = site.mode != SiteMode::BinaryHosts;
     let options = choices.options.clone();
-    let room = connect(site, secret, &origin, choices);
+    let room = connect(site.clone(), secret.clone(), choices);
     if starts {
         start_once_open(room, options);
     }
-    room::screen(room, Some(Hosting::new(invite, in_this_tab, query, notices)))
+    room::screen(room, Some(Hosting::new(site, secret, query, notices)))
 }
 
 /// Taken out of the address bar, where it would be mistaken for the invite.
@@ -42,10 +39,11 @@ pub fn secret(site: &Site) -> Option<HostSecret> {
     given.or_else(stored::host_secret).or_else(made).inspect(stored::keep_host_secret)
 }
 
-fn connect(site: Site, secret: HostSecret, origin: &str, choices: Choices) -> Room {
+fn connect(site: Site, secret: HostSecret, choices: Choices) -> Room {
     let name = choices.name.unwrap_or_else(|| "Host".into());
     if site.mode == SiteMode::BinaryHosts {
-        let (invite, key) = (secret.invite(origin), secret.owner_key());
+        let origin = location().origin().unwrap_or_default();
+        let (invite, key) = (secret.invite(&origin), secret.owner_key());
         return Room::connect(|hear| link::through_relay(invite, key, name, hear));
     }
     awake::stay_awake(&format!("pooled room {}", secret.claim_token().room()));

@@ -1,5 +1,5 @@
 use pooled_protocol::event::Usage;
-use pooled_protocol::tab::BenchReport;
+use pooled_protocol::tab::{Appraisal, BenchReport};
 use pooled_protocol::view::{MemberId, Phase, Progress, TurnState};
 use pooled_web::pace::Pace;
 use pooled_web::wording;
@@ -10,6 +10,26 @@ const MB: u64 = 1_000_000;
 
 fn downloaded(done: u64, total: u64) -> Progress {
     Progress { phase: Phase::Downloading, done, total }
+}
+
+#[test]
+fn a_row_of_the_picker_says_what_is_cached_and_what_is_missing() {
+    let (download, memory) = (20_836 * MB, 22_040 * MB);
+    let plain = Appraisal { download, memory, context: 32_768, ..Appraisal::default() };
+    let downloads = [0, 3_100 * MB, download].map(|cached| Appraisal { cached, ..plain });
+    let expected = ["20.8 GB", "3.1 GB of 20.8 GB cached", "20.8 GB, cached"];
+    assert_eq!(downloads.each_ref().map(wording::download), expected);
+    let cases = [
+        (None, 0, "", false),
+        (Some(0), 0, " · fits", false),
+        (Some(6_040 * MB), 0, " · 6.0 GB missing", true),
+        (Some(0), 500 * MB, " · fits · storage is 500 MB short", true),
+    ];
+    for (memory_missing, storage_missing, verdict, is_short) in cases {
+        let row = Appraisal { memory_missing, storage_missing, ..plain };
+        assert_eq!(wording::needs(&row), format!("22.0 GB of memory at 32,768 tokens{verdict}"));
+        assert_eq!(wording::is_short(&row), is_short);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Requests to a hub, with their retries and their errors.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::pin::pin;
 
@@ -12,6 +13,8 @@ use pooled_protocol::problem::{Code, Problem};
 use super::{ListedFile, Listing};
 
 pub const TRIES: u32 = 5;
+/// Once a hub has served, a failure is likely the line's. These outlast 12 minutes without one.
+pub const PATIENT_TRIES: u32 = 20;
 const FIRST_BACKOFF: Millis = 250;
 const LONGEST_BACKOFF: Millis = 60_000;
 const SILENCE: Millis = 30_000;
@@ -33,6 +36,9 @@ pub trait Http {
 pub struct Reply<Body> {
     pub status: u16,
     pub retry_after: Option<String>,
+    pub link: Option<String>,
+    /// Whether a redirect has led to another origin.
+    pub is_from_elsewhere: bool,
     pub body: Body,
 }
 
@@ -41,11 +47,12 @@ pub struct RemoteFiles<H> {
     http: H,
     listed: Vec<ListedFile>,
     files: Vec<FileInfo>,
+    tries: Cell<u32>,
 }
 
 impl<H: Http> RemoteFiles<H> {
     pub fn new(http: H, listing: &Listing) -> Self {
-        Self { http, listed: listing.files.clone(), files: listing.infos() }
+        Self { http, listed: listing.files.clone(), files: listing.infos(), tries: TRIES.into() }
     }
 }
 
@@ -55,7 +62,8 @@ impl<H: Http> Source for RemoteFiles<H> {
     }
 
     async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem> {
-        read_range(&self.http, &self.listed[file], range, &|_| {}).await
+        let bytes = read_range(&self.http, &self.listed[file], range, self.tries.get(), &|_| {});
+        bytes.await.inspect(|_| self.tries.set(PATIENT_TRIES))
     }
 }
 
@@ -73,31 +81,49 @@ impl<H: Http> Http for &H {
     }
 }
 
-pub async fn read_document(http: &impl Http, url: &str, tries: u32) -> Result<Vec<u8>, Problem> {
-    let get = Get { url, range: None, length: None };
-    get.with_retries(http, tries, &|_| {}).await
+/// The body, and its `Link` header.
+pub async fn read_document(
+    http: &impl Http,
+    url: &str,
+    tries: u32,
+) -> Result<(Vec<u8>, Option<String>), Problem> {
+    let mut get = Get { url, part: None, bytes: Vec::new(), link: None };
+    get.with_retries(http, tries, &|_| {}).await?;
+    Ok((get.bytes, get.link))
 }
 
-/// `arrived` is told of each piece, and with a negative number of those that a failure took back.
+/// `tries` bounds the attempts in a row that bring nothing. One that breaks off keeps its bytes.
 pub async fn read_range(
     http: &impl Http,
     file: &ListedFile,
     range: Range<u64>,
-    arrived: &impl Fn(i64),
+    tries: u32,
+    hear: &impl Fn(News),
 ) -> Result<Vec<u8>, Problem> {
-    if range.is_empty() {
-        return Ok(Vec::new());
-    }
-    let header =
-        (range != (0..file.size)).then(|| format!("bytes={}-{}", range.start, range.end - 1));
-    let get = Get { url: &file.url, range: header, length: Some(range.end - range.start) };
-    get.with_retries(http, TRIES, arrived).await
+    let bytes = Vec::with_capacity((range.end - range.start) as usize);
+    let part = Some(Part { range, file_size: file.size });
+    let mut get = Get { url: &file.url, part, bytes, link: None };
+    get.with_retries(http, tries, hear).await?;
+    Ok(get.bytes)
 }
 
+pub enum News {
+    Arrived(u64),
+    Retrying,
+}
+
+/// Each attempt asks for `url` anew, and so is redirected to a freshly signed address.
 struct Get<'a> {
     url: &'a str,
-    range: Option<String>,
-    length: Option<u64>,
+    /// `None` for a document, whose length is unknown and which starts over after a break.
+    part: Option<Part>,
+    bytes: Vec<u8>,
+    link: Option<String>,
+}
+
+struct Part {
+    range: Range<u64>,
+    file_size: u64,
 }
 
 struct Failure {
@@ -107,58 +133,75 @@ struct Failure {
 
 impl Get<'_> {
     async fn with_retries(
-        &self,
+        &mut self,
         http: &impl Http,
         tries: u32,
-        arrived: &impl Fn(i64),
-    ) -> Result<Vec<u8>, Problem> {
+        hear: &impl Fn(News),
+    ) -> Result<(), Problem> {
         let mut failures = 0;
         loop {
-            let mut bytes = Vec::new();
-            let Err(Failure { problem, retry_after }) = self.once(http, &mut bytes, arrived).await
-            else {
-                return Ok(bytes);
+            let before = self.rest();
+            let Err(Failure { problem, retry_after }) = self.once(http, hear).await else {
+                return Ok(());
             };
-            arrived(-(bytes.len() as i64));
+            if self.rest() != before {
+                failures = 0;
+            }
             let backoff = retry_after.unwrap_or(FIRST_BACKOFF << failures);
             failures += 1;
             if failures >= tries || !matches!(problem.code, Code::HubUnreachable | Code::HubBusy) {
                 return Err(problem);
             }
+            // A single break is routine.
+            if failures > 1 {
+                hear(News::Retrying);
+            }
             http.sleep(backoff.min(LONGEST_BACKOFF)).await;
         }
     }
 
-    async fn once(
-        &self,
-        http: &impl Http,
-        bytes: &mut Vec<u8>,
-        arrived: &impl Fn(i64),
-    ) -> Result<(), Failure> {
-        let reply = self.in_time(http, http.get(self.url, self.range.as_deref())).await?;
-        let retry_after = reply.retry_after.and_then(|seconds| seconds.parse::<u32>().ok());
-        let retry_after = retry_after.map(|seconds| Millis::from(seconds) * 1_000);
-        self.check_status(reply.status).map_err(|problem| Failure { problem, retry_after })?;
+    /// What is still to come of a file.
+    fn rest(&self) -> Option<Range<u64>> {
+        let Part { range, .. } = self.part.as_ref()?;
+        Some(range.start + self.bytes.len() as u64..range.end)
+    }
 
-        let mut body = pin!(reply.body);
+    async fn once(&mut self, http: &impl Http, hear: &impl Fn(News)) -> Result<(), Failure> {
+        let (header, limit) = match self.rest().zip(self.part.as_ref()) {
+            None => {
+                self.bytes.clear();
+                (None, MAX_DOCUMENT_BYTES)
+            }
+            Some((rest, _)) if rest.is_empty() => return Ok(()),
+            Some((rest, Part { range, file_size })) => {
+                let header = format!("bytes={}-{}", rest.start, rest.end - 1);
+                ((rest != (0..*file_size)).then_some(header), range.end - range.start)
+            }
+        };
+        let reply = self.in_time(http, http.get(self.url, header.as_deref())).await?;
+        self.check_status(&reply, header.is_some())?;
+        self.link = reply.link;
+
+        let (mut body, start) = (pin!(reply.body), self.bytes.len());
         while let Some(piece) = self.in_time(http, async { body.next().await.transpose() }).await? {
-            if (bytes.len() + piece.len()) as u64 > self.length.unwrap_or(MAX_DOCUMENT_BYTES) {
+            if (self.bytes.len() + piece.len()) as u64 > limit {
+                self.bytes.truncate(start);
                 return Err(self.unreachable("it sent more than was asked for"));
             }
-            arrived(piece.len() as i64);
-            bytes.extend(piece);
+            hear(News::Arrived(piece.len() as u64));
+            self.bytes.extend(piece);
         }
-        match self.length {
-            Some(length) if bytes.len() as u64 != length => Err(self.unreachable("it broke off")),
+        match self.rest() {
+            Some(rest) if !rest.is_empty() => Err(self.unreachable("it broke off")),
             _ => Ok(()),
         }
     }
 
-    fn check_status(&self, status: u16) -> Result<(), Problem> {
-        let url = self.url;
-        let (code, message) = match (status, &self.range) {
-            (200, None) | (206, Some(_)) => return Ok(()),
-            (200, Some(_)) => (
+    fn check_status<B>(&self, reply: &Reply<B>, is_ranged: bool) -> Result<(), Failure> {
+        let (url, status) = (self.url, reply.status);
+        let (code, message) = match (status, is_ranged) {
+            (200, false) | (206, true) => return Ok(()),
+            (200, true) => (
                 Code::RangeIgnored,
                 format!(
                     "{url} was sent whole where a part was asked for, as some proxies do: bypass the proxy, or give a file to `pooled up --model`."
@@ -170,6 +213,10 @@ impl Get<'_> {
                     "The hub is busy ({status} for {url}): try again, and the download resumes."
                 ),
             ),
+            // The hub itself has agreed, so the signature of its redirect has expired.
+            (400 | 403 | 410, _) if reply.is_from_elsewhere => {
+                return Err(self.unreachable(&format!("the hub's file server answers {status}")));
+            }
             _ => (
                 Code::HubRefused,
                 format!(
@@ -177,7 +224,9 @@ impl Get<'_> {
                 ),
             ),
         };
-        Err(Problem::new(code, message))
+        let seconds = reply.retry_after.as_ref().and_then(|seconds| seconds.parse::<u32>().ok());
+        let retry_after = seconds.map(|seconds| Millis::from(seconds) * 1_000);
+        Err(Failure { problem: Problem::new(code, message), retry_after })
     }
 
     async fn in_time<T>(

@@ -7,8 +7,10 @@ mod download;
 mod http;
 mod listing;
 mod selection;
+mod shelf;
+mod survey;
 
-pub use download::{Draft, Shelf, download};
+pub use download::download;
 pub use http::{Http, RemoteFiles, Reply};
 pub use listing::{ListedFile, Listing, Wanted, list};
 use pooled_protocol::options::ModelOptions;
@@ -16,6 +18,8 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
 pub use selection::select;
 use serde::{Deserialize, Serialize};
+pub use shelf::{Draft, Shelf, merge_revisions};
+pub use survey::{Appraisals, Inspected, Surveyor};
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 
@@ -62,7 +66,7 @@ pub async fn fetch<S: Shelf>(
     shelf: &S,
     listing: &Listing,
     options: &ModelOptions,
-    progress: &impl Fn(u64, u64),
+    progress: &impl Fn(Progress),
 ) -> Result<S::Files, Problem> {
     for file in &listing.files {
         if !shelf.has(listing, file).await {

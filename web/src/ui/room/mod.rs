@@ -3,6 +3,7 @@
 mod composer;
 mod lobby;
 mod panel;
+mod picker;
 mod queue;
 mod stage;
 mod state;

@@ -5,8 +5,9 @@ use std::ops::Range;
 use leptos::html::Textarea;
 use leptos::prelude::*;
 use pooled_protocol::frame::{ToHost, ToMember};
-use pooled_protocol::invite::Invite;
+use pooled_protocol::invite::{HostSecret, Invite};
 use pooled_protocol::link::LinkEvent;
+use pooled_protocol::tab::{Site, SiteMode};
 use pooled_protocol::view::{ChatUpdate, Exchange, ModelState, RoomView};
 
 use crate::browser::link::Frames;
@@ -38,6 +39,7 @@ pub struct Room {
 #[derive(Clone, Copy)]
 pub struct Hosting {
     pub invite: StoredValue<Invite>,
+    pub site: StoredValue<(Site, HostSecret)>,
     /// Whether the room ends with this tab.
     pub in_this_tab: bool,
     pub form: Form,
@@ -147,10 +149,12 @@ impl Room {
 }
 
 impl Hosting {
-    pub fn new(invite: Invite, in_this_tab: bool, query: Query, notices: Vec<String>) -> Self {
+    pub fn new(site: Site, secret: HostSecret, query: Query, notices: Vec<String>) -> Self {
+        let origin = location().origin().unwrap_or_default();
         Self {
-            invite: StoredValue::new(invite),
-            in_this_tab,
+            invite: StoredValue::new(secret.invite(site.invite_origin.as_ref().unwrap_or(&origin))),
+            in_this_tab: site.mode != SiteMode::BinaryHosts,
+            site: StoredValue::new((site, secret)),
             form: Form::new(query),
             changing: RwSignal::new(false),
             notices: RwSignal::new(notices),

@@ -1,22 +1,31 @@
 //! The standard Hugging Face cache, shared with other tools.
 //!
 //! A repository's folder holds `blobs/ID`, `snapshots/COMMIT/PATH` as links to those, and
-//! `refs/main`. A download in progress is `blobs/ID.incomplete`.
+//! `refs/main`. A download in progress is `blobs/ID.incomplete`. Its listing is recorded beside
+//! the locks, where other tools do not look.
 
+mod inventory;
+mod removal;
+mod repair;
+
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
-use digest_io::IoWrapper;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_room::Source;
+use pooled_protocol::tab::CachedModel;
 use pooled_room::hub::{Draft, ListedFile, Listing, Shelf, Wanted};
-use sha2::{Digest, Sha256};
+pub use repair::discard_damaged;
 
 use super::files::{LocalFiles, read_range};
+use super::http::hub_cache;
+
+/// Its number is the format's version.
+const RECORDS: &str = ".locks/pooled-downloads-1";
 
 pub struct HubCache(pub PathBuf);
 
@@ -29,12 +38,29 @@ pub struct CacheDraft {
 }
 
 impl HubCache {
+    /// Where the `HF_*` variables say.
+    pub fn standard() -> Self {
+        Self(hub_cache())
+    }
+
     fn repo(&self, wanted: &Wanted) -> PathBuf {
         self.0.join(repo_folder(wanted))
     }
 
     fn blob(&self, listing: &Listing, file: &ListedFile) -> PathBuf {
         self.repo(&listing.wanted).join("blobs").join(&file.id)
+    }
+
+    fn incomplete(&self, listing: &Listing, file: &ListedFile) -> PathBuf {
+        self.blob(listing, file).with_added_extension("incomplete")
+    }
+
+    fn lock(&self, listing: &Listing, file: &ListedFile) -> PathBuf {
+        self.0.join(".locks").join(repo_folder(&listing.wanted)).join(format!("{}.lock", file.id))
+    }
+
+    fn record(&self, listing: &Listing) -> PathBuf {
+        self.0.join(RECORDS).join(listing.record_name())
     }
 
     fn snapshot(&self, Listing { wanted, commit, .. }: &Listing) -> PathBuf {
@@ -84,21 +110,50 @@ impl Shelf for HubCache {
         fs::metadata(self.blob(listing, file)).is_ok_and(|blob| blob.len() == file.size)
     }
 
+    async fn held(&self, listing: &Listing, file: &ListedFile) -> u64 {
+        let about = fs::metadata(self.blob(listing, file));
+        about.or_else(|_| fs::metadata(self.incomplete(listing, file))).map_or(0, |file| file.len())
+    }
+
+    async fn free_if_under(&self, needed: u64) -> Option<u64> {
+        let disk = fs4::statvfs(self.0.ancestors().find(|folder| folder.exists())?).ok()?;
+        // Some network file systems report zeros.
+        Some(disk.available_space()).filter(|&free| free < needed && disk.total_space() > 0)
+    }
+
+    fn full(&self, figures: &str) -> Problem {
+        unwritable(&self.0, figures)
+    }
+
+    async fn begin(&self, listing: &Listing) -> Result<(), Problem> {
+        fs::create_dir_all(self.0.join(RECORDS))
+            .and_then(|()| fs::write(self.record(listing), listing.to_record()))
+            .map_err(|error| unwritable(&self.0, error))
+    }
+
+    async fn models(&self) -> Vec<CachedModel> {
+        self.inventory().await
+    }
+
     async fn draft(&self, listing: &Listing, file: &ListedFile) -> Result<CacheDraft, Problem> {
         let blob = self.blob(listing, file);
-        let lock = self.0.join(".locks").join(repo_folder(&listing.wanted));
-        let lock = lock.join(format!("{}.lock", file.id));
         let open = async {
-            let lock = take_lock(&lock, &file.name).await?;
+            let lock = take_lock(&self.lock(listing, file), &file.name).await?;
             // Whoever held the lock may have finished the file, which then needs only checking.
-            let path = if blob.exists() { blob.clone() } else { blob.with_extension("incomplete") };
+            let path = if blob.exists() { blob.clone() } else { self.incomplete(listing, file) };
             Ok(CacheDraft { file: create(&path)?, path, blob, _lock: lock })
         };
-        open.await.map_err(|error| unwritable(&self.0, error))
+        open.await.map_err(|error: io::Error| unwritable(&self.0, error))
     }
 
     async fn keep(&self, listing: &Listing) -> Result<LocalFiles, Problem> {
         self.link(listing).map_err(|error| unwritable(&self.0, error))?;
+        // An earlier attempt at another commit is over too, unless it has left a part behind.
+        for begun in self.downloads().iter().filter(|begun| begun.name() == listing.name()) {
+            if !begun.files.iter().any(|file| self.incomplete(begun, file).exists()) {
+                _ = fs::remove_file(self.record(begun));
+            }
+        }
         // The snapshot may hold other models of the repository too.
         let weights = listing.files.iter().max_by_key(|file| file.name.starts_with("model"));
         LocalFiles::in_folder(&self.snapshot(listing), weights.map(|file| file.name.as_str()))
@@ -131,26 +186,6 @@ impl Draft for CacheDraft {
     }
 }
 
-/// Deletes the blobs that differ from the SHA-256 in their name, and says whether there were any.
-pub fn discard_damaged(files: &LocalFiles) -> Result<bool, Problem> {
-    let discard = |path: &Path| -> io::Result<bool> {
-        let blob = fs::canonicalize(path)?;
-        let name = blob.file_name().unwrap_or_default().as_encoded_bytes();
-        let Some(expected) = hex::decode(name).ok().filter(|hash| hash.len() == 32) else {
-            return Ok(false);
-        };
-        let mut hash = IoWrapper(Sha256::new());
-        io::copy(&mut BufReader::with_capacity(1 << 20, File::open(&blob)?), &mut hash)?;
-        if hash.0.finalize()[..] == expected {
-            return Ok(false);
-        }
-        tracing::warn!("{} is damaged, and is downloaded again", path.display());
-        fs::remove_file(blob).map(|()| true)
-    };
-    let mut paths = files.files().iter().map(|file| files.path_of(file));
-    paths.try_fold(false, |any, path| Ok(any | discard(&path).map_err(|e| unwritable(&path, e))?))
-}
-
 async fn take_lock(path: &Path, name: &str) -> io::Result<File> {
     let (lock, told) = (create(path)?, Once::new());
     loop {
@@ -174,10 +209,10 @@ fn create(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).open(path)
 }
 
-fn unwritable(path: &Path, error: io::Error) -> Problem {
+fn unwritable(path: &Path, error: impl Display) -> Problem {
     let message = format!(
-        "{} cannot be written ({error}): free some space or set HF_HOME to another disk, \
-         and the download resumes.",
+        "{} cannot be written ({error}): free some space, as `pooled cache` can, or set HF_HOME \
+         to another disk. The download resumes.",
         path.display()
     );
     Problem::new(Code::StorageFull, message)

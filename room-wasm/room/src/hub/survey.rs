@@ -1,0 +1,124 @@
+//! What each of the picker's models takes, judged before any download.
+
+use pooled_engine::{Model, Source, StagePlan};
+use pooled_protocol::catalogue::{CATALOGUE, Entry};
+use pooled_protocol::options::{ModelName, ModelOptions, Quant};
+use pooled_protocol::problem::Problem;
+use pooled_protocol::tab::{Appraisal, CachedModel};
+
+use super::{Found, Http, Listing, RemoteFiles, Shelf};
+use crate::context;
+use crate::loading::vet;
+
+pub type Appraisals = Vec<(ModelName, Result<Appraisal, Problem>)>;
+
+/// Remembers the last header, so that another `ctx` or `gb` costs no request.
+#[derive(Default)]
+pub struct Surveyor {
+    last: Option<Inspected>,
+}
+
+/// A model outside the catalogue, whose header has been read.
+pub struct Inspected {
+    key: (ModelName, Quant),
+    model: Model,
+    bytes: u64,
+    /// `None` where the files are all there.
+    listing: Option<Listing>,
+}
+
+impl Inspected {
+    pub async fn local(files: &impl Source, options: &ModelOptions) -> Result<Self, Problem> {
+        let model = vet(files, &ModelOptions { gb: None, ..options.clone() }).await?.model;
+        let bytes = files.files().iter().fold(0u64, |sum, file| sum.saturating_add(file.size));
+        Ok(Self { key: (options.model.clone(), options.quant), model, bytes, listing: None })
+    }
+
+    pub async fn found(
+        http: &impl Http,
+        found: Found<impl Source>,
+        options: &ModelOptions,
+    ) -> Result<Self, Problem> {
+        match found {
+            Found::Kept(files) => Self::local(&files, options).await,
+            Found::Listed(listing) => {
+                let inspected = Self::local(&RemoteFiles::new(http, &listing), options).await?;
+                Ok(Self { listing: Some(listing), ..inspected })
+            }
+        }
+    }
+}
+
+impl Surveyor {
+    /// The catalogue, from its shapes and with no network; then `options.model` if it is another,
+    /// for which `inspect` may be awaited.
+    pub async fn survey(
+        &mut self,
+        shelf: Option<&impl Shelf>,
+        options: &ModelOptions,
+        inspect: impl Future<Output = Result<Inspected, Problem>>,
+    ) -> Appraisals {
+        let cached = match shelf {
+            Some(shelf) => shelf.models().await,
+            None => Vec::new(),
+        };
+        let of_entry = |entry: &Entry| {
+            (ModelName::Catalogue(entry.id.into()), appraise_entry(entry, &cached, options))
+        };
+        let mut models: Appraisals = CATALOGUE.iter().map(of_entry).collect();
+        if options.model.entry().is_none() {
+            models.push((options.model.clone(), self.other(shelf, options, inspect).await));
+        }
+        for appraisal in models.iter_mut().filter_map(|(_, appraisal)| appraisal.as_mut().ok()) {
+            let needed = appraisal.download - appraisal.cached;
+            let free = async { shelf?.free_if_under(needed).await }.await;
+            appraisal.storage_missing = free.map_or(0, |free| needed - free);
+        }
+        models
+    }
+
+    async fn other(
+        &mut self,
+        shelf: Option<&impl Shelf>,
+        options: &ModelOptions,
+        inspect: impl Future<Output = Result<Inspected, Problem>>,
+    ) -> Result<Appraisal, Problem> {
+        self.last.take_if(|last| last.key != (options.model.clone(), options.quant));
+        let Inspected { model, bytes, listing, .. } = match &self.last {
+            Some(last) => last,
+            None => self.last.insert(inspect.await?),
+        };
+        let cached = match (listing, shelf) {
+            (None, _) => *bytes,
+            (Some(listing), Some(shelf)) => shelf.extent(listing).await.bytes,
+            (Some(_), None) => 0,
+        };
+        Ok(Appraisal { download: *bytes, cached, ..appraise_memory(model, None, options) })
+    }
+}
+
+fn appraise_entry(
+    entry: &Entry,
+    cached: &[CachedModel],
+    options: &ModelOptions,
+) -> Result<Appraisal, Problem> {
+    let model = Model::synthetic(entry.id, entry.stored_as.unwrap_or(options.quant))?;
+    let cached = match cached.iter().find(|model| model.name.entry() == Some(entry)) {
+        Some(model) => entry.bytes.saturating_sub(model.missing),
+        None => 0,
+    };
+    Ok(Appraisal { download: entry.bytes, cached, ..appraise_memory(&model, Some(entry), options) })
+}
+
+/// At the context that the model would get: the best within `gb`, or else the least.
+fn appraise_memory(model: &Model, entry: Option<&Entry>, options: &ModelOptions) -> Appraisal {
+    let rule = entry.map(|entry| entry.context);
+    let at = |context| {
+        let memory = model.memory_needed(&StagePlan::whole(model, context));
+        let missing = |gb| memory.saturating_sub((f64::from(gb) * 1e9) as u64);
+        Appraisal { context, memory, memory_missing: options.gb.map(missing), ..Default::default() }
+    };
+    let candidates = context::candidates(options.ctx, rule, model.max_context());
+    let appraisals = candidates.into_iter().map(at);
+    appraisals.min_by_key(|appraisal| appraisal.memory_missing).expect("there is a context")
+}

@@ -1,0 +1,85 @@
+//! The `pooled` binary behind the page, which downloads models and serves their files.
+
+use futures::TryStreamExt;
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::options::ModelOptions;
+use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::view::Progress;
+use pooled_protocol::{Millis, decode};
+use pooled_room::hub::{Appraisals, Http, Listing, Offer};
+use serde::de::DeserializeOwned;
+use web_sys::{RequestInit, UrlSearchParams};
+
+use crate::fetch::Fetch;
+use crate::port::scope;
+
+const ASK_EVERY: Millis = 100;
+
+pub struct Binary {
+    base: String,
+}
+
+/// Ends the binary's download if the load is given up. A reload runs no `drop`, so that goes on.
+struct Cancel<'a>(Option<&'a str>);
+
+impl Binary {
+    pub fn new(secret: Option<&HostSecret>) -> Result<Self, Problem> {
+        let secret = secret.ok_or_else(|| refused("this tab lacks its secret".into()))?;
+        Ok(Self { base: format!("/models/{}/", secret.models_token()) })
+    }
+
+    /// Has the model downloaded, and waits until its files are served.
+    pub async fn offer(
+        &self,
+        options: &ModelOptions,
+        progress: &impl Fn(Progress),
+    ) -> Result<Listing, Problem> {
+        let url = self.url("offer", options);
+        let mut cancel = Cancel(Some(&url));
+        let outcome = loop {
+            match ask(&url).await? {
+                Offer::Preparing(now) => progress(now),
+                Offer::Ready(listing) => break Ok(listing),
+                Offer::Failed(problem) => break Err(problem),
+            }
+            Fetch.sleep(ASK_EVERY).await;
+        };
+        cancel.0 = None;
+        let mut listing = outcome?;
+        listing.files.iter_mut().for_each(|file| file.url.insert_str(0, &self.base));
+        Ok(listing)
+    }
+
+    pub async fn survey(&self, options: &ModelOptions) -> Result<Appraisals, Problem> {
+        ask(&self.url("survey", options)).await
+    }
+
+    fn url(&self, route: &str, options: &ModelOptions) -> String {
+        let query = UrlSearchParams::new().expect("an empty query is valid");
+        options.pairs().iter().for_each(|(key, value)| query.append(key, value));
+        format!("{}{route}?{}", self.base, query.to_string())
+    }
+}
+
+impl Drop for Cancel<'_> {
+    fn drop(&mut self) {
+        let Some(url) = self.0 else { return };
+        let init = RequestInit::new();
+        init.set_method("DELETE");
+        let sent = scope().fetch_with_str_and_init(url, &init);
+        // A binary that is gone downloads nothing either.
+        wasm_bindgen_futures::spawn_local(async { _ = sent.await });
+    }
+}
+
+async fn ask<T: DeserializeOwned>(url: &str) -> Result<T, Problem> {
+    let reply = Fetch.get(url, None).await.map_err(refused)?;
+    let body = reply.body.try_concat().await.map_err(refused)?;
+    decode(&body).map_err(|_| refused(format!("status {}", reply.status)))
+}
+
+fn refused(cause: String) -> Problem {
+    let message =
+        format!("`pooled up` did not serve the model ({cause}): open the link that it printed.");
+    Problem::new(Code::Forbidden, message)
+}

@@ -1,0 +1,57 @@
+//! Answers the model picker, in a Worker that lives while the picker is open.
+
+use std::pin::pin;
+
+use futures::future::select;
+use futures::{Stream, StreamExt};
+use pooled_protocol::invite::HostSecret;
+use pooled_protocol::options::ModelOptions;
+use pooled_protocol::tab::{FromWorker, Site, SiteMode, Survey, ToWorker};
+use pooled_room::hub::{Inspected, Shelf, Surveyor};
+
+use crate::binary::Binary;
+use crate::fetch::Fetch;
+use crate::machine::find;
+use crate::opfs::Opfs;
+use crate::port::Parent;
+
+pub async fn serve(messages: impl Stream<Item = ToWorker>) {
+    let (shelf, mut surveyor) = (Opfs::open().await.ok(), Surveyor::default());
+    let mut messages = pin!(messages.peekable());
+    while let Some(ToWorker::Survey { site, secret, options, remove }) = messages.next().await {
+        if let Some((shelf, name)) = shelf.as_ref().zip(remove) {
+            surveyor = Surveyor::default();
+            if let Err(problem) = shelf.remove(&name).await {
+                Parent::post(&FromWorker::NotRemoved(problem));
+            }
+        }
+        let answer = async {
+            let survey = survey(&mut surveyor, shelf.as_ref(), &site, secret, &options).await;
+            Parent::post(&FromWorker::Survey(survey));
+        };
+        select(messages.as_mut().peek(), pin!(answer)).await;
+    }
+}
+
+async fn survey(
+    surveyor: &mut Surveyor,
+    shelf: Option<&Opfs>,
+    site: &Site,
+    secret: Option<HostSecret>,
+    options: &ModelOptions,
+) -> Survey {
+    let models = if site.mode == SiteMode::Public {
+        let inspect = async {
+            Inspected::found(&Fetch, find(site, shelf, &options.model).await?, options).await
+        };
+        surveyor.survey(shelf, options, inspect).await
+    } else {
+        let answer = async { Binary::new(secret.as_ref())?.survey(options).await };
+        answer.await.unwrap_or_else(|problem| vec![(options.model.clone(), Err(problem))])
+    };
+    let cached = match shelf {
+        Some(shelf) => shelf.models().await,
+        None => Vec::new(),
+    };
+    Survey { models, cached }
+}
