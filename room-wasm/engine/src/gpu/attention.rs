@@ -1,12 +1,14 @@
 //! Attention: rotate and cache, attend over splits of the context, merge the splits.
 
+use std::ops::Range;
+
 use minijinja::{Value, context};
 use pooled_protocol::problem::Problem;
 use wgpu::Buffer;
 
 use super::batch::Batch;
 use super::dispatch::Binding::{Read, Write};
-use super::dispatch::{Compiler, Dispatch};
+use super::dispatch::{Binding, Compiler, Dispatch};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Memory;
 use super::{Gpu, Variant};
@@ -16,17 +18,46 @@ use crate::graph::{Attention, Capacity, Graph, Op, Pairs, Rope};
 const SLOTS: usize = 256;
 /// The same for a few cores of a CPU.
 const SOFTWARE_SLOTS: usize = 16;
+/// A multiply-add of attention takes about as long as this many of a product.
+const SLOWNESS: usize = 3;
 
 /// The buffers of all a graph's attentions.
 pub struct Attentions {
-    /// Keys and values, by the index of the op.
-    caches: Vec<Option<[Buffer; 2]>>,
+    /// By the index of the op. One each, unless it would be larger than a binding.
+    caches: Vec<Vec<Cache>>,
     /// The angles of the step's rows.
     angles: Vec<(Rope, Buffer)>,
     queries: Buffer,
     split_outs: Buffer,
     split_sums: Buffer,
     slots: usize,
+}
+
+struct Cache {
+    kv_heads: Range<usize>,
+    keys: Buffer,
+    values: Buffer,
+    /// In each of the two.
+    position_bytes: usize,
+}
+
+impl Cache {
+    fn parts(memory: &mut Memory, op: &Attention, context: usize) -> Result<Vec<Self>, Problem> {
+        let (positions, words) = (context.next_multiple_of(8), op.head_size / 2);
+        let fitting = memory.largest_binding() / (4 * positions as u64 * words as u64);
+        let most = (fitting as usize).max(1);
+        let part = |first: usize| {
+            let kv_heads = first..op.kv_heads.min(first + most);
+            let shape = [positions, kv_heads.len(), words];
+            Ok(Self {
+                keys: memory.storage("one head's keys", &shape)?,
+                values: memory.storage("one head's values", &shape)?,
+                position_bytes: 4 * kv_heads.len() * words,
+                kv_heads,
+            })
+        };
+        (0..op.kv_heads).step_by(most).map(part).collect()
+    }
 }
 
 impl Attentions {
@@ -40,13 +71,10 @@ impl Attentions {
         let (mut heads, mut width) = (1, 1);
         for op in &graph.ops {
             let Op::Attend(attention @ Attention { rope, .. }) = op else {
-                caches.push(None);
+                caches.push(Vec::new());
                 continue;
             };
-            let shape =
-                [capacity.context.next_multiple_of(8), attention.kv_heads, attention.head_size / 2];
-            let keys = memory.storage("a layer's keys", &shape)?;
-            caches.push(Some([keys, memory.storage("a layer's values", &shape)?]));
+            caches.push(Cache::parts(memory, attention, capacity.context)?);
             if !angles.iter().any(|(known, _)| known == rope) {
                 angles.push((*rope, memory.storage("angles", &[capacity.rows, rope.size])?));
             }
@@ -65,9 +93,11 @@ impl Attentions {
         })
     }
 
-    /// The keys and values of each attention, in order.
-    pub fn caches(&self) -> impl Iterator<Item = &[Buffer; 2]> {
-        self.caches.iter().flatten()
+    /// Every buffer of keys or values, with the bytes of a position in it.
+    pub fn caches(&self) -> impl Iterator<Item = (&Buffer, usize)> {
+        let caches = self.caches.iter().flatten();
+        caches
+            .flat_map(|cache| [&cache.keys, &cache.values].map(|half| (half, cache.position_bytes)))
     }
 
     pub fn batch(&self, pos: usize, rows: usize) -> Batch {
@@ -88,55 +118,73 @@ impl Attentions {
         [tensors, vectors]: [&[Buffer]; 2],
         variant: Variant,
     ) -> Vec<Dispatch> {
-        let [keys, values] = self.caches[index].as_ref().expect("the op is an attention");
         let angles = self.angles.iter().find(|(rope, _)| *rope == op.rope);
         let (_, angles) = angles.expect("every rotation has its angles");
         let Self { queries, split_outs, split_sums, .. } = self;
-        let (qkv, out) = (&tensors[op.qkv.0], &tensors[op.out.0]);
-        let (heads, kv_heads) = (op.heads as u32, op.kv_heads as u32);
+        let (qkv, out) = (Read(&tensors[op.qkv.0]), Write(&tensors[op.out.0]));
+        let norms = op.qk_norm.iter().flatten().map(|norm| Read(&vectors[norm.weight.0]));
 
-        let mut bindings =
-            vec![Read(qkv), Read(angles), Write(queries), Write(keys), Write(values)];
-        bindings.extend(op.qk_norm.iter().flatten().map(|norm| Read(&vectors[norm.weight.0])));
-        let groups = ((op.heads + 2 * op.kv_heads) * op.head_size / 8).div_ceil(THREADS) as u32;
-        let rope =
-            compiler.dispatch(&rope_kernel(op), &bindings, move |batch| [groups, batch.rows]);
+        let mut dispatches = Vec::new();
+        for Cache { kv_heads, keys, values, .. } in &self.caches[index] {
+            let mut bindings = vec![qkv, Read(angles), Write(queries), Write(keys), Write(values)];
+            bindings.extend(norms.clone());
+            let pieces = kv_heads.len() * (op.heads / op.kv_heads + 2) * op.head_size / 8;
+            let (kernel, groups) = (rope_kernel(op, kv_heads), pieces.div_ceil(THREADS) as u32);
+            dispatches.push(compiler.dispatch(&kernel, &bindings, move |step| [groups, step.rows]));
 
-        let bindings = [
-            Read(queries),
-            Read(keys),
-            Read(values),
-            Write(out),
-            Write(split_outs),
-            Write(split_sums),
-        ];
-        let (kernel, [task_queries, group_tasks]) = attend_kernel(op, variant);
-        let attend = compiler.dispatch(&kernel, &bindings, move |batch| {
-            let per_split = (batch.rows * (heads / kv_heads)).div_ceil(task_queries as u32);
-            [(per_split * batch.splits).div_ceil(group_tasks as u32), kv_heads]
-        });
+            let inputs = [qkv, Read(queries), Read(keys), Read(values)];
+            let bindings = [&inputs[..], &[out, Write(split_outs), Write(split_sums)]].concat();
+            dispatches.push(attend(compiler, (op, kv_heads), &bindings, variant));
+        }
 
-        let bindings = [Read(split_outs), Read(split_sums), Write(out)];
-        let merge = compiler.dispatch(&merge_kernel(op, variant), &bindings, move |batch| {
+        let (bindings, heads) = ([qkv, Read(split_outs), Read(split_sums), out], op.heads as u32);
+        dispatches.push(compiler.dispatch(&merge_kernel(op, variant), &bindings, move |batch| {
             [if batch.splits > 1 { heads } else { 0 }, batch.rows]
-        });
-        vec![rope, attend, merge]
+        }));
+        dispatches
     }
 }
 
-fn shape(op: &Attention) -> Value {
-    context! { heads => op.heads, kv_heads => op.kv_heads, head_size => op.head_size }
+fn attend(
+    compiler: &mut Compiler,
+    (op, kv_heads): (&Attention, &Range<usize>),
+    bindings: &[Binding],
+    variant: Variant,
+) -> Dispatch {
+    let (kernel, [task_queries, group_tasks]) = attend_kernel(op, kv_heads, variant);
+    let (group, down) = ((op.heads / op.kv_heads) as u32, kv_heads.len() as u32);
+    let position_work = (SLOWNESS * group_tasks * task_queries * 2 * op.head_size) as f64;
+    let dispatch = compiler.dispatch(&kernel, bindings, move |batch| {
+        let per_split = (batch.rows * group).div_ceil(task_queries as u32);
+        [(per_split * batch.splits).div_ceil(group_tasks as u32), down]
+    });
+    dispatch.weighing(move |batch| position_work * f64::from(batch.span))
 }
 
-pub fn rope_kernel(op: &Attention) -> Kernel {
+fn shape(op: &Attention, own: &Range<usize>) -> Value {
+    context! {
+        heads => op.heads,
+        kv_heads => op.kv_heads,
+        head_size => op.head_size,
+        query_stride => op.query_stride(),
+        first_kv_head => own.start,
+        own_kv_heads => own.len(),
+    }
+}
+
+pub fn rope_kernel(op: &Attention, kv_heads: &Range<usize>) -> Kernel {
     let norms = op.qk_norm.iter().flatten();
     let epsilons: Vec<String> = norms.map(|norm| format!("{:e}", norm.epsilon)).collect();
     let (pairs, adjacent) = (op.rope.size / 2, op.rope.pairs == Pairs::Adjacent);
-    Kernel::new("rope.wgsl", context! { epsilons, pairs, adjacent, ..shape(op) })
+    Kernel::new("rope.wgsl", context! { epsilons, pairs, adjacent, ..shape(op, kv_heads) })
 }
 
 /// The kernel, with the queries of a task and the tasks of a workgroup.
-pub fn attend_kernel(op: &Attention, variant: Variant) -> (Kernel, [usize; 2]) {
+pub fn attend_kernel(
+    op: &Attention,
+    kv_heads: &Range<usize>,
+    variant: Variant,
+) -> (Kernel, [usize; 2]) {
     let group = op.heads / op.kv_heads;
     let team_tasks = 128 / (op.head_size / 8);
     // Queries are bounded by registers, and a team's also by 16 KiB of workgroup memory.
@@ -146,10 +194,13 @@ pub fn attend_kernel(op: &Attention, variant: Variant) -> (Kernel, [usize; 2]) {
         (true, false) => ("attend_team.wgsl", 4, team_tasks, 4),
         (false, _) => ("attend_solo.wgsl", group.min(256 / op.head_size), 8, 1),
     };
-    (Kernel::new(file, context! { queries, tasks, lane_keys, ..shape(op) }), [queries, tasks])
+    (
+        Kernel::new(file, context! { queries, tasks, lane_keys, ..shape(op, kv_heads) }),
+        [queries, tasks],
+    )
 }
 
 pub fn merge_kernel(op: &Attention, variant: Variant) -> Kernel {
     let slices = if variant.has_barriers() { (1024 / op.head_size).min(8) } else { 1 };
-    Kernel::new("merge.wgsl", context! { slices, ..shape(op) })
+    Kernel::new("merge.wgsl", context! { slices, ..shape(op, &(0..op.kv_heads)) })
 }

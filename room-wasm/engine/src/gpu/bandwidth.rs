@@ -21,7 +21,7 @@ impl Gpu {
     /// In bytes a second.
     pub async fn read_bandwidth(&self) -> Result<f64, Problem> {
         let mut memory = Memory::new(self);
-        let (dispatches, readback) = self
+        let (dispatches, batch, readback) = self
             .scoped(|| {
                 let (batch, out) =
                     (memory.uniform::<Batch>("the batch"), memory.storage("a flag", &[1])?);
@@ -33,13 +33,13 @@ impl Gpu {
                     let bindings = [Binding::Read(&words), Binding::Write(&out)];
                     dispatches.push(compiler.dispatch(&kernel(), &bindings, move |_| [groups, 1]));
                 }
-                Ok((dispatches, memory.readback(4)))
+                Ok((dispatches, batch, memory.readback(4)))
             })
             .await?;
         // Enough that a submit's own delay hardly counts.
         let rounds = if self.is_software() { 1 } else { 64 };
         let trial: Vec<_> = dispatches.iter().cycle().take(rounds * BUFFERS).collect();
-        let took = time(self, &trial, Batch::new(0, 1, 1), &readback).await?;
+        let took = time(self, &trial, (&batch, Batch::new(0, 1, 1)), &readback).await?;
         Ok(trial.len() as f64 * BUFFER_BYTES as f64 / took.as_secs_f64())
     }
 }

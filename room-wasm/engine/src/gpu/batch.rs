@@ -11,8 +11,11 @@ const SHORTEST_SPAN: usize = 32;
 pub struct Batch {
     pub pos: u32,
     pub rows: u32,
-    span: u32,
+    pub span: u32,
     pub splits: u32,
+    /// The workgroups along x that run: all, or one piece of a heavy dispatch.
+    first_group: u32,
+    pub most_groups: u32,
 }
 
 impl Batch {
@@ -22,6 +25,17 @@ impl Batch {
         let positions = pos + rows;
         let span = positions.div_ceil((slots / rows).max(1)).next_multiple_of(SHORTEST_SPAN);
         let splits = positions.div_ceil(span);
-        Self { pos: pos as u32, rows: rows as u32, span: span as u32, splits: splits as u32 }
+        let [pos, rows, span, splits] = [pos, rows, span, splits].map(|count| count as u32);
+        Self { pos, rows, span, splits, first_group: 0, most_groups: u32::MAX }
+    }
+
+    /// Shares `groups` workgroups among up to `count` batches.
+    pub fn pieces(self, groups: u32, count: u32) -> impl Iterator<Item = Self> {
+        let each = groups.div_ceil(count);
+        (0..groups).step_by(each as usize).map(move |first_group| Self {
+            first_group,
+            most_groups: each.min(groups - first_group),
+            ..self
+        })
     }
 }

@@ -8,6 +8,7 @@ use futures::channel::oneshot;
 use pooled_protocol::problem::{Code, Problem};
 
 use super::Variant;
+use super::pace::Pace;
 
 /// An open device. Clones share it.
 #[derive(Debug, Clone)]
@@ -16,6 +17,9 @@ pub struct Gpu {
     queue: wgpu::Queue,
     is_software: bool,
     pub(super) forced_variant: Option<Variant>,
+    pub(super) pace: Pace,
+    /// In a dry run, the largest binding of the adapter that is imitated.
+    pub(super) dry_run: Option<u64>,
     counters: Arc<Mutex<Counters>>,
     /// The first error that no scope caught. Nothing after it can be trusted.
     fault: Arc<OnceLock<Problem>>,
@@ -27,6 +31,7 @@ pub struct Counters {
     pub dispatches: u64,
     pub submits: u64,
     pub buffers: u64,
+    pub buffer_bytes: u64,
     pub bind_groups: u64,
     pub pipelines: u64,
     pub readback_bytes: u64,
@@ -38,6 +43,7 @@ impl Counters {
             dispatches: self.dispatches - earlier.dispatches,
             submits: self.submits - earlier.submits,
             buffers: self.buffers - earlier.buffers,
+            buffer_bytes: self.buffer_bytes - earlier.buffer_bytes,
             bind_groups: self.bind_groups - earlier.bind_groups,
             pipelines: self.pipelines - earlier.pipelines,
             readback_bytes: self.readback_bytes - earlier.readback_bytes,
@@ -74,8 +80,17 @@ impl Gpu {
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(problem_of(error))));
         device.set_device_lost_callback(move |_, cause| _ = on_loss.set(lost(cause)));
         let is_software = adapter.get_info().device_type == wgpu::DeviceType::Cpu;
-        let counters = Arc::default();
-        Ok(Self { device, queue, is_software, forced_variant: None, counters, fault })
+        let (counters, pace) = (Arc::default(), Pace::default());
+        Ok(Self {
+            device,
+            queue,
+            is_software,
+            forced_variant: None,
+            pace,
+            dry_run: None,
+            counters,
+            fault,
+        })
     }
 
     /// The same device, used as a real GPU is: with its variants, its timing and its large steps.
@@ -86,6 +101,17 @@ impl Gpu {
     /// The same device, where executors use this variant for everything and measure no other.
     pub fn with_variant(&self, variant: Variant) -> Self {
         Self { forced_variant: Some(variant), ..self.as_if_hardware() }
+    }
+
+    /// The same device, where a prefill submit has this many multiply-adds whatever its speed.
+    pub fn with_submit_work(&self, work: f64) -> Self {
+        Self { pace: Pace::Fixed(work), ..self.clone() }
+    }
+
+    /// Counts what a model would cost a real GPU with bindings of this size. Steps are planned,
+    /// encoded and validated but never run, and large buffers are counted but not allocated.
+    pub fn dry_run(&self, largest_binding: u64) -> Self {
+        Self { dry_run: Some(largest_binding), pace: self.pace.fixed(), ..self.as_if_hardware() }
     }
 
     #[cfg(not(target_arch = "wasm32"))]
@@ -151,7 +177,8 @@ impl Gpu {
 
     pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) {
         self.count(|counters| counters.submits += 1);
-        self.queue.submit([encoder.finish()]);
+        let commands = encoder.finish();
+        self.queue.submit(self.dry_run.is_none().then_some(commands));
     }
 
     /// Waits for the submits that fill a read-back buffer, and returns its first `count` values.

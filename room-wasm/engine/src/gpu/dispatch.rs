@@ -15,10 +15,31 @@ pub struct Dispatch {
     pipeline: wgpu::ComputePipeline,
     bind_group: wgpu::BindGroup,
     grid: Box<Grid>,
+    group_work: Option<Box<Work>>,
 }
 
 /// How many workgroups a batch takes. None leaves the dispatch out.
 type Grid = dyn Fn(Batch) -> [u32; 2] + Send + Sync;
+
+/// A workgroup's multiply-adds, or as many as would take its time.
+type Work = dyn Fn(Batch) -> f64 + Send + Sync;
+
+impl Dispatch {
+    /// For a kernel that can take long. It must add `first_group` to its workgroup's x.
+    pub fn weighing(self, group_work: impl Fn(Batch) -> f64 + Send + Sync + 'static) -> Self {
+        Self { group_work: Some(Box::new(group_work)), ..self }
+    }
+
+    /// Along x.
+    pub fn groups(&self, batch: Batch) -> u32 {
+        (self.grid)(batch)[0]
+    }
+
+    pub fn work(&self, batch: Batch) -> f64 {
+        let [x, y] = (self.grid)(batch).map(f64::from);
+        self.group_work.as_ref().map_or(0.0, |group_work| x * y * group_work(batch))
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Binding<'a> {
@@ -55,7 +76,7 @@ impl<'a> Compiler<'a> {
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
         self.gpu.count(|counters| counters.bind_groups += 1);
         let bind_group = self.gpu.device.create_bind_group(&descriptor);
-        Dispatch { pipeline: pipeline.clone(), bind_group, grid: Box::new(grid) }
+        Dispatch { pipeline: pipeline.clone(), bind_group, grid: Box::new(grid), group_work: None }
     }
 }
 
@@ -118,7 +139,7 @@ impl<'a> Binding<'a> {
 
 /// Work that goes to the device in one submit.
 pub struct Commands<'a> {
-    gpu: &'a Gpu,
+    pub gpu: &'a Gpu,
     encoder: wgpu::CommandEncoder,
 }
 
@@ -140,7 +161,7 @@ impl<'a> Commands<'a> {
                 self.gpu.count(|counters| counters.dispatches += 1);
                 pass.set_pipeline(&dispatch.pipeline);
                 pass.set_bind_group(0, &dispatch.bind_group, &[]);
-                pass.dispatch_workgroups(x, y, 1);
+                pass.dispatch_workgroups(x.min(batch.most_groups), y, 1);
             }
         }
         drop(pass);

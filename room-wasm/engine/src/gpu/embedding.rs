@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use minijinja::context;
 use wgpu::Buffer;
 
 use super::dispatch::{Binding, Compiler, Dispatch};
@@ -40,5 +41,7 @@ impl Embedding {
 }
 
 pub fn kernel(rows: &Rows) -> Kernel {
-    Kernel::new("embed.wgsl", rows.constants())
+    let &Rows { first, count, columns, .. } = rows;
+    let matrices = rows.described();
+    Kernel::new("embed.wgsl", context! { matrices, first_row => first, rows => count, columns })
 }

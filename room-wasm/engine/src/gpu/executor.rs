@@ -1,9 +1,12 @@
 //! Loads a graph and runs its steps.
 
 use pooled_protocol::problem::Problem;
+use web_time::Instant;
 
 use super::Gpu;
+use super::delta_net::Checkpoints;
 use super::dispatch::{Commands, Dispatch};
+use super::pace::Pace;
 use super::plan::{Buffers, Plan};
 use super::sampler::read_picked;
 use super::slots::Slots;
@@ -12,9 +15,6 @@ use crate::graph::{Capacity, Executor, Graph, Input, Matrix, Output, Step, Vecto
 
 /// Uploads wait in staging memory until a submit is done with them.
 const MOST_STAGED_BYTES: usize = 32 << 20;
-const LAYER_DISPATCHES: usize = 7;
-/// From this position on, a prefill's attention costs about as much as its products, or more.
-const DEEP: usize = 8_192;
 
 pub struct GpuExecutor {
     gpu: Gpu,
@@ -23,6 +23,8 @@ pub struct GpuExecutor {
     buffers: Buffers,
     plan: Plan,
     slots: Option<Slots>,
+    checkpoints: Option<Checkpoints>,
+    pace: Pace,
     staged_bytes: usize,
 }
 
@@ -32,14 +34,21 @@ impl GpuExecutor {
         let buffers = gpu.scoped(|| Buffers::new(gpu, graph, capacity)).await?;
         let (gpu, graph) = (gpu.clone(), graph.clone());
         Ok(Self {
+            pace: gpu.pace,
             gpu,
             graph,
             capacity,
             buffers,
             plan: Plan::default(),
             slots: None,
+            checkpoints: None,
             staged_bytes: 0,
         })
+    }
+
+    #[cfg(feature = "fixtures")]
+    pub(crate) fn write_snapshot(&mut self, snapshot: &crate::snapshot::Snapshot) {
+        super::snapshot::write(&self.gpu, &self.graph, &self.buffers, snapshot);
     }
 
     /// Writes the input, and returns its rows and the dispatches that take it to the output.
@@ -76,6 +85,19 @@ impl GpuExecutor {
                 head.iter().chain(&sampling[..needed]).collect()
             }
         }
+    }
+
+    /// Starts a step's first submit with its copies.
+    fn copies(&self, step: Step<'_>) -> Commands<'_> {
+        let mut commands = Commands::new(&self.gpu);
+        for &copy in step.copies {
+            self.slots.as_ref().expect("the stage checked its slots").copy(&mut commands, copy);
+        }
+        for &copy in step.state_copies {
+            let checkpoints = self.checkpoints.as_ref().expect("the stage checked its checkpoints");
+            checkpoints.copy(&mut commands, &self.buffers.states, copy);
+        }
+        commands
     }
 
     async fn collect(
@@ -143,35 +165,24 @@ impl Executor for GpuExecutor {
         Ok(())
     }
 
-    async fn allocate_checkpoints(&mut self, _count: usize) -> Result<(), Problem> {
+    async fn allocate_checkpoints(&mut self, count: usize) -> Result<(), Problem> {
+        let Self { gpu, graph, checkpoints, .. } = self;
+        *checkpoints = None;
+        *checkpoints = Some(gpu.scoped(|| Checkpoints::new(gpu, graph, count)).await?);
         Ok(())
     }
 
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
+        let start = Instant::now();
         let (rows, mut dispatches) = self.enter(step);
         dispatches.extend(self.leave(step.want));
         let batch = self.buffers.attentions.batch(step.pos, rows);
-        self.gpu.write(&self.buffers.batch, 0, &[batch]);
-
-        let mut commands = Commands::new(&self.gpu);
-        for &copy in step.copies {
-            self.slots.as_ref().expect("the stage checked its slots").copy(&mut commands, copy);
+        let commands = self.pace.run(self.copies(step), &dispatches, (&self.buffers.batch, batch));
+        let output = self.collect(commands, rows, step.want).await?;
+        if rows > 1 {
+            let work = dispatches.iter().map(|dispatch| dispatch.work(batch)).sum();
+            self.pace.learn(work, start.elapsed());
         }
-        let (mut rest, most) = (dispatches.as_slice(), dispatches_per_submit(step.pos, rows));
-        while rest.len() > most {
-            let (now, later) = rest.split_at(most);
-            commands.run(now.iter().copied(), batch).submit();
-            (commands, rest) = (Commands::new(&self.gpu), later);
-        }
-        self.collect(commands.run(rest.iter().copied(), batch), rows, step.want).await
-    }
-}
-
-/// A submit of seconds would make the system's watchdog reset the GPU, so prefill takes several.
-fn dispatches_per_submit(pos: usize, rows: usize) -> usize {
-    match (rows, pos) {
-        (1, _) => usize::MAX,
-        (_, ..DEEP) => 3 * LAYER_DISPATCHES,
-        (_, DEEP..) => LAYER_DISPATCHES,
+        Ok(output)
     }
 }

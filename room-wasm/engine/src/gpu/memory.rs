@@ -5,6 +5,9 @@ use wgpu::{Buffer, BufferUsages};
 
 use super::Gpu;
 
+/// A dry run cuts buffers to this size, which holds any step's input.
+const STAND_IN_BYTES: u64 = 128 << 10;
+
 /// Makes buffers and frees them when dropped, where a browser would wait for its collector.
 pub struct Memory {
     gpu: Gpu,
@@ -19,7 +22,8 @@ impl Memory {
     /// The most bytes that a kernel can see of one buffer. Its indices are 32 bits.
     pub fn largest_binding(&self) -> u64 {
         let limits = self.gpu.device.limits();
-        limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31)
+        let own = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        self.gpu.dry_run.unwrap_or(own).min(1 << 31)
     }
 
     /// Zeroed storage for as many 4-byte words as the product of `shape`.
@@ -46,10 +50,14 @@ impl Memory {
     }
 
     fn create(&mut self, what: &str, bytes: u64, usage: BufferUsages) -> Buffer {
-        self.gpu.count(|counters| counters.buffers += 1);
+        let bytes = bytes.max(1).next_multiple_of(16);
+        self.gpu.count(|counters| {
+            counters.buffers += 1;
+            counters.buffer_bytes += bytes;
+        });
         let buffer = self.gpu.device.create_buffer(&wgpu::BufferDescriptor {
             label: Some(what),
-            size: bytes.max(1).next_multiple_of(16),
+            size: if self.gpu.dry_run.is_some() { bytes.min(STAND_IN_BYTES) } else { bytes },
             usage: usage | BufferUsages::COPY_DST,
             mapped_at_creation: false,
         });

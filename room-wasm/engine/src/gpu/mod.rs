@@ -6,17 +6,23 @@
 mod attention;
 mod bandwidth;
 mod batch;
+mod delta_net;
 mod device;
 mod dispatch;
 mod embedding;
 mod executor;
+mod experts;
+mod form;
 mod kernel;
 mod memory;
+mod pace;
 mod plan;
 mod product;
 mod repack;
 mod sampler;
 mod slots;
+#[cfg(feature = "fixtures")]
+mod snapshot;
 mod sources;
 mod tune;
 mod variant;

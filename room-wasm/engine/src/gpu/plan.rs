@@ -3,18 +3,21 @@
 use pooled_protocol::problem::Problem;
 use wgpu::Buffer;
 
-use super::Gpu;
 use super::attention::Attentions;
 use super::batch::Batch;
+use super::delta_net::States;
 use super::dispatch::{Compiler, Dispatch};
 use super::embedding::Embedding;
+use super::experts::Mixtures;
+use super::form::{Form, Kind};
 use super::memory::Memory;
-use super::product::{Form, Kind, Product};
+use super::product::Product;
 use super::sampler::{MOST_PICKED_WORDS, Sampler};
 use super::tune::Tuner;
 use super::variant::Size;
 use super::weights::Weights;
-use crate::graph::{Capacity, Graph, Matrix, Norm, Op, Tensor};
+use super::{Gpu, Variant};
+use crate::graph::{Capacity, Experts, Graph, Matrix, Norm, Op, Tensor};
 
 /// Everything that a graph keeps on the device.
 pub struct Buffers {
@@ -24,6 +27,8 @@ pub struct Buffers {
     pub vectors: Vec<Buffer>,
     pub weights: Weights,
     pub attentions: Attentions,
+    pub states: States,
+    mixtures: Mixtures,
     sampler: Option<Sampler>,
     pub readback: Buffer,
     _memory: Memory,
@@ -45,15 +50,18 @@ impl Buffers {
         let attentions = Attentions::new(gpu, &mut memory, graph, capacity)?;
         let tensor = |&width| memory.storage("activations", &[capacity.rows, width]);
         let tensors = graph.tensors.iter().map(tensor).collect::<Result<Vec<_>, _>>()?;
-        let vector = |&length| memory.storage("a norm", &[length]);
+        let vector = |&length| memory.storage("a vector", &[length]);
         let vectors = graph.vectors.iter().map(vector).collect::<Result<_, _>>()?;
         let vocabulary = graph.head.map(|head| graph.matrices[head.weight.0].rows);
-        let largest_result = 4 * vocabulary.unwrap_or(0).max(MOST_PICKED_WORDS) as u64;
+        let output = capacity.rows * graph.tensors[graph.output.0];
+        let largest_result = vocabulary.unwrap_or(0).max(MOST_PICKED_WORDS).max(output);
         Ok(Self {
             batch: memory.uniform::<Batch>("the batch"),
             tokens: memory.storage("tokens", &[capacity.rows])?,
             sampler: vocabulary.map(|tokens| Sampler::new(&mut memory, tokens)).transpose()?,
-            readback: memory.readback(largest_result.max(tensors[graph.output.0].size())),
+            readback: memory.readback(4 * largest_result as u64),
+            states: States::new(&mut memory, graph)?,
+            mixtures: Mixtures::new(&mut memory, graph, capacity.rows)?,
             weights: Weights::new(&mut memory, graph)?,
             tensors,
             vectors,
@@ -66,44 +74,66 @@ impl Buffers {
         self.sampler.as_ref().expect("a stage asks only a graph with a head for logits")
     }
 
-    /// `None` for an attention.
+    /// The product that an op starts with, if any.
     fn product(&self, graph: &Graph, op: &Op) -> Option<Product<'_>> {
+        let tensor = |Tensor(index)| (&self.tensors[index], graph.tensors[index]);
         let (kind, x, norm, matrices, out) = match *op {
             Op::Project { x, norm, ref weights, out } => {
-                (Kind::Plain, x, Some(norm), weights.clone(), out)
+                (Kind::Plain, x, Some(norm), weights.clone(), tensor(out))
             }
-            Op::ProjectAdd { x, weight, onto } => (Kind::Added, x, None, vec![weight], onto),
+            Op::ProjectAdd { x, weight, onto } => {
+                (Kind::Added, x, None, vec![weight], tensor(onto))
+            }
             Op::SwiGlu { x, norm, gate, up, out } => {
-                (Kind::Gated, x, Some(norm), vec![gate, up], out)
+                (Kind::Gated, x, Some(norm), vec![gate, up], tensor(out))
             }
-            Op::Attend(_) | Op::DeltaNet(_) | Op::Experts(_) => return None,
+            Op::Experts(Experts { x, norm, router, count, .. }) => {
+                (Kind::Plain, x, Some(norm), vec![router], (&self.mixtures.logits, count))
+            }
+            Op::Attend(_) | Op::DeltaNet(_) => return None,
         };
-        Some(self.product_into(
-            (&self.tensors[out.0], graph.tensors[out.0]),
-            kind,
-            x,
-            norm,
-            matrices,
-        ))
+        Some(self.product_between([tensor(x), out], kind, norm, matrices))
     }
 
     fn head(&self, graph: &Graph) -> Option<Product<'_>> {
         let (head, sampler) = graph.head.zip(self.sampler.as_ref())?;
-        let out = (&sampler.logits, sampler.tokens);
-        Some(self.product_into(out, Kind::Head, graph.output, Some(head.norm), vec![head.weight]))
+        let x = (&self.tensors[graph.output.0], graph.tensors[graph.output.0]);
+        let ends = [x, (&sampler.logits, sampler.tokens)];
+        Some(self.product_between(ends, Kind::Head, Some(head.norm), vec![head.weight]))
     }
 
-    fn product_into<'a>(
+    /// Each end is a buffer and its width.
+    fn product_between<'a>(
         &'a self,
-        (out, out_width): (&'a Buffer, usize),
+        [(x, in_width), (out, out_width)]: [(&'a Buffer, usize); 2],
         kind: Kind,
-        x: Tensor,
         norm: Option<Norm>,
         matrices: Vec<Matrix>,
     ) -> Product<'a> {
-        let form = Form { kind, epsilon: norm.map(|norm| norm.epsilon), out_width };
+        let form = Form::new(kind, norm, [in_width, out_width]);
         let norm = norm.map(|norm| &self.vectors[norm.weight.0]);
-        Product { x: &self.tensors[x.0], norm, matrices, out, form }
+        Product { x, norm, matrices, routes: None, out, form }
+    }
+
+    /// The dispatches of the graph's op `index`. `product` gives those of its first product.
+    fn plan_op(
+        &self,
+        compiler: &mut Compiler,
+        (graph, index): (&Graph, usize),
+        variant: Variant,
+        product: impl FnOnce() -> Vec<Dispatch>,
+    ) -> Vec<Dispatch> {
+        let inputs = [&self.tensors[..], &self.vectors[..]];
+        match &graph.ops[index] {
+            Op::Project { .. } | Op::ProjectAdd { .. } | Op::SwiGlu { .. } => product(),
+            Op::Attend(op) => self.attentions.plan(compiler, (index, op), inputs, variant),
+            Op::DeltaNet(op) => vec![self.states.plan(compiler, (index, op), inputs)],
+            Op::Experts(op) => {
+                let rest =
+                    self.mixtures.plan(compiler, (graph, &self.weights), op, inputs, variant);
+                product().into_iter().chain(rest).collect()
+            }
+        }
     }
 }
 
@@ -124,17 +154,10 @@ impl Plan {
         for size in Size::ALL.into_iter().take(Size::of(capacity.rows) as usize + 1) {
             let rows = size.most_rows().min(capacity.rows);
             let mut planned = tuner.plan(&mut compiler, &products, rows).await?.into_iter();
-            let ops = graph.ops.iter().enumerate().flat_map(|(index, op)| match op {
-                Op::Attend(op) => {
-                    let inputs = [&buffers.tensors[..], &buffers.vectors[..]];
-                    buffers.attentions.plan(
-                        &mut compiler,
-                        (index, op),
-                        inputs,
-                        tuner.candidates(rows)[0],
-                    )
-                }
-                _ => planned.next().unwrap_or_default(),
+            let variant = tuner.candidates(rows)[0];
+            let ops = (0..graph.ops.len()).flat_map(|index| {
+                let product = || planned.next().unwrap_or_default();
+                buffers.plan_op(&mut compiler, (graph, index), variant, product)
             });
             plan.ops.push(gpu.scoped(|| Ok(ops.collect())).await?);
         }

@@ -1,108 +1,100 @@
-//! Products with matrices: the three kinds of projection, and the head.
+//! Products with matrices: the three kinds of projection, the experts and the head.
 
-use minijinja::context;
+use std::cmp::Reverse;
+
 use wgpu::Buffer;
 
 use super::Variant;
 use super::dispatch::{Binding, Compiler, Dispatch};
-use super::kernel::Kernel;
-use super::repack::TILE_ROWS;
-use super::weights::{Rows, Weights};
+use super::form::{Form, Part};
+use super::weights::{MOST_TILES, Rows, Weights};
 use crate::graph::Matrix;
 
-/// `matmul.wgsl`'s tile, in rows and in tokens.
-const MATMUL_TILE: usize = 64;
+/// The storage buffers that WebGPU promises a kernel.
+const MOST_BINDINGS: usize = 8;
 
 pub struct Product<'a> {
     pub x: &'a Buffer,
     /// The norm's weight, where the form has an epsilon.
     pub norm: Option<&'a Buffer>,
-    /// One below the other, or gate and up.
+    /// One below the other, or gate and up. With routing, the stacked experts' and then the shared
+    /// expert's.
     pub matrices: Vec<Matrix>,
+    /// The choices or the jobs, where the form has routing.
+    pub routes: Option<&'a Buffer>,
     pub out: &'a Buffer,
     pub form: Form,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Form {
-    pub kind: Kind,
-    pub epsilon: Option<f32>,
-    pub out_width: usize,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Plain,
-    /// Onto what `out` holds.
-    Added,
-    Gated,
-    /// Of the last row only.
-    Head,
-}
+/// A part, and the buffer of each of its matrices.
+type Bound<'a> = (Part, Vec<&'a Buffer>);
 
 impl Product<'_> {
+    /// One dispatch, unless the parts are too many to bind.
     pub fn plan(
         &self,
         compiler: &mut Compiler,
         weights: &Weights,
         variant: Variant,
     ) -> Vec<Dispatch> {
-        let form = self.form;
-        let runs: Vec<_> = match form.kind {
-            Kind::Gated => vec![(self.matrices.clone(), form.out_width)],
-            _ => weights
-                .runs(&self.matrices)
-                .into_iter()
-                .map(|(first, rows)| (vec![first], rows))
-                .collect(),
+        let mut others = vec![Binding::Read(self.x), Binding::Write(self.out)];
+        others.extend([self.norm, self.routes].into_iter().flatten().map(Binding::Read));
+        let most_parts = (MOST_BINDINGS - others.len()) / self.form.sides();
+        let dispatch = |bound: &[Bound]| {
+            let parts: Vec<_> = bound.iter().map(|(part, _)| part.clone()).collect();
+            let buffers = bound.iter().flat_map(|(_, buffers)| buffers.iter().copied());
+            let bindings: Vec<_> = buffers.map(Binding::Read).chain(others.clone()).collect();
+            let (kernel, grid) = self.form.kernel(&parts, variant);
+            let dispatch = compiler.dispatch(&kernel, &bindings, move |batch| grid.at(batch));
+            dispatch.weighing(move |_| grid.group_work())
         };
-        let mut dispatches = Vec::new();
-        let mut first_row = 0;
-        for (matrices, rows) in runs {
+        bundles(&self.parts(weights), most_parts).map(dispatch).collect()
+    }
+
+    /// The widest type first, so that its workgroups are not the last to finish.
+    fn parts<'w>(&self, weights: &'w Weights) -> Vec<Bound<'w>> {
+        let (mut parts, mut first_row, mut first_expert) = (Vec::new(), 0, 0);
+        for (matrices, rows) in self.runs(weights) {
+            let routed = self.form.routing.filter(|_| first_expert == 0);
+            let experts = routed.map_or(1, |routing| routing.experts);
             for (row, spans) in weights.cuts(&matrices, rows) {
-                let mut bindings: Vec<_> =
-                    spans.iter().map(|span| Binding::Read(span.buffer)).collect();
-                bindings.extend([Binding::Read(self.x), Binding::Write(self.out)]);
-                bindings.extend(self.norm.map(Binding::Read));
-                let rows = Rows::new(first_row + row, &spans);
-                let (kernel, [group_rows, group_tokens]) = form.kernel(&rows, variant);
-                let groups = rows.count.div_ceil(group_rows) as u32;
-                dispatches.push(compiler.dispatch(&kernel, &bindings, move |batch| {
-                    let tokens = if form.kind == Kind::Head { 1 } else { batch.rows };
-                    [groups, tokens.div_ceil(group_tokens as u32)]
-                }));
+                let part = if self.form.routing.is_some() {
+                    let expert_at = |row: usize| first_expert + row / (rows / experts);
+                    let rows = Rows::new(0, &spans);
+                    Part { experts: expert_at(row)..expert_at(row + rows.count), rows }
+                } else {
+                    Part { rows: Rows::new(first_row + row, &spans), experts: 0..1 }
+                };
+                parts.push((part, spans.iter().map(|span| span.buffer).collect()));
             }
-            first_row += rows;
+            (first_row, first_expert) = (first_row + rows, first_expert + experts);
         }
-        dispatches
+        parts.sort_by_key(|(part, _)| Reverse(part.row_bytes()));
+        parts
+    }
+
+    /// Matrices that are read side by side, with their rows.
+    fn runs(&self, weights: &Weights) -> Vec<(Vec<Matrix>, usize)> {
+        if self.form.sides() == 1 && self.form.routing.is_none() {
+            let runs = weights.runs(&self.matrices).into_iter();
+            return runs.map(|(first, rows)| (vec![first], rows)).collect();
+        }
+        let sides = self.matrices.chunks(self.form.sides());
+        sides.map(|sides| (sides.to_vec(), weights.runs(&sides[..1])[0].1)).collect()
     }
 }
 
-impl Form {
-    /// The kernel, and how many rows and tokens one of its workgroups takes.
-    pub fn kernel(self, rows: &Rows, variant: Variant) -> (Kernel, [usize; 2]) {
-        let shared = context! {
-            normed => self.epsilon.is_some(),
-            epsilon => format!("{:e}", self.epsilon.unwrap_or_default()),
-            adds => self.kind == Kind::Added,
-            last_token_only => self.kind == Kind::Head,
-            out_width => self.out_width,
-            ..rows.constants()
-        };
-        let matrices = rows.matrices.len();
-        match variant {
-            Variant::Matvec { tiles, tokens, slices } => {
-                let tiles = tiles.div_ceil(matrices);
-                // The fewest slices that need no more rounds, so that few idle in the last.
-                let blocks = rows.columns / 32;
-                let slices = blocks.div_ceil(blocks.div_ceil(slices));
-                let constants = context! { tiles, tokens, slices, ..shared };
-                (Kernel::new("matvec.wgsl", constants), [tiles * TILE_ROWS, tokens])
-            }
-            Variant::Matmul { tokens } => {
-                let constants = context! { tokens, ..shared };
-                (Kernel::new("matmul.wgsl", constants), [MATMUL_TILE / matrices, MATMUL_TILE])
-            }
-        }
-    }
+/// Runs of parts that one dispatch can bind and has the workgroups for.
+fn bundles<'a, 'w>(
+    mut rest: &'a [Bound<'w>],
+    most_parts: usize,
+) -> impl Iterator<Item = &'a [Bound<'w>]> {
+    std::iter::from_fn(move || {
+        let totals = rest.iter().take(most_parts).scan(0, |tiles, (part, _)| {
+            *tiles += part.tiles();
+            Some(*tiles)
+        });
+        let fitting = totals.take_while(|&tiles| tiles <= MOST_TILES).count();
+        rest.split_off(..fitting.max(1))
+    })
 }

@@ -25,9 +25,8 @@ impl Slots {
         attentions: &Attentions,
         count: usize,
     ) -> Result<Self, Problem> {
-        let caches = graph.attentions().zip(attentions.caches()).flat_map(|(op, buffers)| {
-            buffers.clone().map(|buffer| (buffer, u64::from(PAGE) * op.position_bytes() as u64))
-        });
+        let caches = attentions.caches();
+        let caches = caches.map(|(cache, bytes)| (cache.clone(), u64::from(PAGE) * bytes as u64));
         let (mut memory, words) = (Memory::new(gpu), graph.position_bytes() as usize / 4);
         let slots = (0..count).map(|_| memory.storage("a slot", &[PAGE as usize, words]));
         let slots = slots.collect::<Result<_, _>>()?;

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::form::{Form, Kind, Part};
 use super::kernel::Kernel;
-use super::product::{Form, Kind};
 use super::weights::Rows;
-use super::{Variant, attention, bandwidth, embedding, sampler};
-use crate::graph::{Attention, Norm, Pairs, Rope, Tensor, Vector, WeightType};
+use super::{Variant, attention, bandwidth, delta_net, embedding, experts, sampler};
+use crate::graph::{
+    Attention, DeltaNet, Experts, Matrix, Norm, Pairs, Rope, Tensor, Vector, WeightType,
+};
+
+const NORM: Norm = Norm { weight: Vector(0), epsilon: 1e-6 };
 
 /// Sources by name, which between them take every branch of every template in every variant. Each
 /// has one entry point.
@@ -14,9 +18,11 @@ pub fn shader_sources() -> BTreeMap<String, String> {
     let mut kernels = vec![bandwidth::kernel()];
     kernels.extend(sampler::kernels());
     kernels.extend(WeightType::ALL.map(|weight_type| embedding::kernel(&rows(&[weight_type]))));
+    kernels.extend(delta_nets());
     for variant in Variant::all() {
         kernels.extend(products(variant));
         kernels.extend(attentions(variant));
+        kernels.extend(mixture(variant.for_experts()));
     }
     kernels.iter().map(|kernel| (kernel.name(), kernel.source())).collect()
 }
@@ -27,21 +33,24 @@ fn rows(types: &[WeightType]) -> Rows {
 }
 
 fn products(variant: Variant) -> impl Iterator<Item = Kernel> {
-    use WeightType::{BF16, F16, F32, Q4_0, Q8_0};
-    let cases: [(Kind, &[WeightType]); 4] = [
-        (Kind::Plain, &[F32]),
+    use WeightType::{BF16, F16, F32, Q4_0, Q4_K, Q6_K, Q8_0};
+    let cases: [(Kind, &[WeightType]); 5] = [
+        (Kind::Plain, &[F32, Q4_0]),
         (Kind::Added, &[F16]),
         (Kind::Head, &[BF16]),
         (Kind::Gated, &[Q8_0, Q4_0]),
+        (Kind::Gated, &[Q4_K, Q6_K]),
     ];
     cases.into_iter().map(move |(kind, types)| {
-        let form = Form { kind, epsilon: (kind != Kind::Added).then_some(1e-6), out_width: 1000 };
-        form.kernel(&rows(types), variant).0
+        let form = Form::new(kind, (kind != Kind::Added).then_some(NORM), [2048, 1000]);
+        let parts =
+            types.chunks(form.sides()).map(|types| Part { rows: rows(types), experts: 0..1 });
+        form.kernel(&parts.collect::<Vec<_>>(), variant).0
     })
 }
 
 fn attentions(variant: Variant) -> impl Iterator<Item = Kernel> {
-    let norms = Some([Norm { weight: Vector(0), epsilon: 1e-6 }; 2]);
+    let norms = Some([NORM; 2]);
     let cases = [
         (9, 3, 64, None, Pairs::Adjacent),
         (32, 8, 128, norms, Pairs::Halves),
@@ -56,10 +65,50 @@ fn attentions(variant: Variant) -> impl Iterator<Item = Kernel> {
             head_size,
             qk_norm,
             rope,
-            gated: false,
+            gated: head_size == 256,
             out: Tensor(1),
         };
-        let attend = attention::attend_kernel(&op, variant).0;
-        [attention::rope_kernel(&op), attend, attention::merge_kernel(&op, variant)]
+        let attend = attention::attend_kernel(&op, &(1..kv_heads), variant).0;
+        [attention::rope_kernel(&op, &(1..kv_heads)), attend, attention::merge_kernel(&op, variant)]
     })
+}
+
+fn delta_nets() -> [Kernel; 2] {
+    [(128, 4), (32, 2)].map(|(head_size, taps)| {
+        let ([projected, out], [conv, a, dt_bias]) = ([Tensor(0); 2], [Vector(0); 3]);
+        let (key_heads, value_heads, norm) = (16, 48, NORM);
+        delta_net::kernel(&DeltaNet {
+            projected,
+            key_heads,
+            value_heads,
+            head_size,
+            taps,
+            conv,
+            a,
+            dt_bias,
+            norm,
+            out,
+        })
+    })
+}
+
+fn mixture(variant: Variant) -> impl Iterator<Item = Kernel> {
+    let op = Experts {
+        x: Tensor(0),
+        norm: NORM,
+        router: Matrix(0),
+        count: 125,
+        used: 8,
+        gate: Matrix(0),
+        up: Matrix(0),
+        down: Matrix(0),
+        shared_router: Vector(0),
+        shared: [Matrix(0); 3],
+    };
+    let products = experts::forms(&op, [2048, 2048], variant).map(|form| {
+        let part =
+            |weight_type, experts| Part { rows: rows(&vec![weight_type; form.sides()]), experts };
+        form.kernel(&[part(WeightType::Q4_0, 0..125), part(WeightType::Q8_0, 125..126)], variant).0
+    });
+    experts::kernels(&op, 2048, variant).into_iter().chain(products)
 }

@@ -34,8 +34,10 @@ impl<'a> Tuner<'a> {
         graph: &'a Graph,
         buffers: &'a Buffers,
     ) -> Result<Self, Problem> {
-        let round_trip = time(gpu, &[], buffers.attentions.batch(0, 1), &buffers.readback).await?;
-        Ok(Self { gpu, graph, buffers, can_time: round_trip < SLOWEST_ROUND_TRIP })
+        let batch = (&buffers.batch, buffers.attentions.batch(0, 1));
+        let round_trip = time(gpu, &[], batch, &buffers.readback).await?;
+        let can_time = round_trip < SLOWEST_ROUND_TRIP && gpu.dry_run.is_none();
+        Ok(Self { gpu, graph, buffers, can_time })
     }
 
     pub fn candidates(&self, rows: usize) -> &[Variant] {
@@ -89,8 +91,7 @@ impl<'a> Tuner<'a> {
             return Ok(*only);
         }
         let Buffers { weights, attentions, readback, .. } = self.buffers;
-        let batch = attentions.batch(0, rows);
-        self.gpu.write(&self.buffers.batch, 0, &[batch]);
+        let batch = (&self.buffers.batch, attentions.batch(0, rows));
         let mut products = 1;
         let mut best: Option<(Variant, Duration)> = None;
         for &variant in candidates {
@@ -116,12 +117,12 @@ impl<'a> Tuner<'a> {
 pub async fn time(
     gpu: &Gpu,
     dispatches: &[&Dispatch],
-    batch: Batch,
+    batch: (&Buffer, Batch),
     readback: &Buffer,
 ) -> Result<Duration, Problem> {
     let mut least = Duration::MAX;
     for _ in 0..3 {
-        let commands = Commands::new(gpu).run(dispatches.iter().copied(), batch);
+        let commands = gpu.pace.run(Commands::new(gpu), dispatches, batch);
         let start = Instant::now();
         commands.finish(readback).await?;
         least = least.min(start.elapsed());

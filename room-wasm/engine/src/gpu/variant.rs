@@ -24,6 +24,9 @@ const fn matvec(tiles: usize, tokens: usize, slices: usize) -> Variant {
 }
 
 impl Variant {
+    /// A step of 256 rows sends about this many to each of 256 experts.
+    pub const MOST_JOB_PAIRS: usize = 8;
+
     /// Every variant that some adapter may use.
     pub fn all() -> Vec<Self> {
         let lists =
@@ -35,6 +38,20 @@ impl Variant {
             }
         }
         all
+    }
+
+    /// An expert gets too few tokens to fill `matmul.wgsl`'s tile.
+    pub fn for_experts(self) -> Self {
+        match self {
+            Self::Matvec { .. } => self,
+            Self::Matmul { .. } => matvec(4, Self::MOST_JOB_PAIRS, 8),
+        }
+    }
+
+    /// Of one thread.
+    pub fn tokens(self) -> usize {
+        let (Self::Matvec { tokens, .. } | Self::Matmul { tokens }) = self;
+        tokens
     }
 
     pub fn has_barriers(self) -> bool {

@@ -1,7 +1,8 @@
 //! Where matrices lie on the device, and their way there.
 //!
 //! The matrices of one projection are stacked where their types agree, so that one dispatch
-//! multiplies by all. A stack that is larger than a binding is cut into parts by rows.
+//! multiplies by all. A stack that is larger than a binding is cut into parts by rows, and a stack
+//! of experts between two of them.
 
 use minijinja::{Value, context};
 use pooled_protocol::problem::Problem;
@@ -13,7 +14,7 @@ use super::repack::{BlockLayout, PIECE_BYTES, TILE_ROWS};
 use crate::graph::{Graph, Matrix, MatrixShape, Op, WeightType};
 
 /// Kernels take at least a tile for each workgroup, and a dispatch has at most this many.
-const MOST_TILES: usize = 65_535;
+pub const MOST_TILES: usize = 65_535;
 
 pub struct Weights {
     stacks: Vec<Stack>,
@@ -60,9 +61,16 @@ impl Weights {
                 places[index].get_or_insert_with(|| stack_onto(&mut shapes, first_of_group, shape));
             }
         }
-        let stacks = shapes.into_iter().map(|shape| Stack::new(memory, shape));
-        let stacks = stacks.collect::<Result<_, _>>()?;
-        Ok(Self { stacks, places: places.into_iter().flatten().collect() })
+        let places: Vec<Place> = places.into_iter().flatten().collect();
+        let mut experts = vec![None; shapes.len()];
+        for op in graph.experts() {
+            for matrix in [op.gate, op.up, op.down] {
+                experts[places[matrix.0].stack] = Some(op.count);
+            }
+        }
+        let stacks = shapes.into_iter().zip(experts);
+        let stacks = stacks.map(|(shape, experts)| Stack::new(memory, shape, experts));
+        Ok(Self { stacks: stacks.collect::<Result<_, _>>()?, places })
     }
 
     /// Uploads the tiles that these rows complete.
@@ -135,10 +143,18 @@ fn row_bytes(shape: MatrixShape) -> usize {
 }
 
 impl Stack {
-    fn new(memory: &mut Memory, shape: MatrixShape) -> Result<Self, Problem> {
+    fn new(
+        memory: &mut Memory,
+        shape: MatrixShape,
+        experts: Option<usize>,
+    ) -> Result<Self, Problem> {
         let tile_bytes = TILE_ROWS * row_bytes(shape);
         let tiles = shape.rows.div_ceil(TILE_ROWS);
-        let part_tiles = (memory.largest_binding() as usize / tile_bytes).clamp(1, MOST_TILES);
+        let fitting = memory.largest_binding() as usize / tile_bytes;
+        let part_tiles = match experts.map(|count| tiles / count) {
+            Some(each) => (fitting / each).max(1) * each,
+            None => fitting.clamp(1, MOST_TILES),
+        };
         let part =
             |first| memory.storage("weights", &[part_tiles.min(tiles - first), tile_bytes / 4]);
         let parts = (0..tiles).step_by(part_tiles).map(part).collect::<Result<_, _>>()?;
@@ -170,13 +186,14 @@ impl Rows {
         Self { first, count: spans[0].shape.rows, columns: spans[0].shape.columns, matrices }
     }
 
-    pub fn constants(&self) -> Value {
+    /// The `matrices` of `weights.wgsl`. A kernel may read those of several `Rows`.
+    pub fn described(&self) -> Vec<Value> {
+        let last_tile = (self.count - 1) / TILE_ROWS;
         let matrices = self.matrices.iter().map(|&(weight_type, first_tile)| {
             let layout = BlockLayout::of(weight_type).constants(self.columns);
             let tile_pieces = TILE_ROWS * weight_type.bytes(self.columns) / PIECE_BYTES;
-            context! { layout, tile_pieces, first_tile }
+            context! { layout, tile_pieces, first_tile, last_tile }
         });
-        let matrices: Vec<Value> = matrices.collect();
-        context! { matrices, first_row => self.first, rows => self.count, columns => self.columns }
+        matrices.collect()
     }
 }

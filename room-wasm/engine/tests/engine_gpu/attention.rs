@@ -1,23 +1,24 @@
 use futures::executor::block_on;
 use pooled_engine::gpu::{Gpu, Variant};
 use pooled_engine::graph::{
-    Attention, Capacity, Executor, Input, Op, Output, Pairs, Rope, Step, Wanted,
+    Attention, Capacity, Direction, Executor, Input, Op, Output, PageCopy, Pairs, Rope, Step,
+    Wanted,
 };
 
-use crate::twins::{GPU, Net, Twins, random};
+use crate::twins::{GPU, Net, Twins, assert_close, open, random, values};
 
 /// The executors may round a cached value to different f16 neighbours.
 const TOLERANCE: f32 = 2e-3;
 
 /// A variant for each kernel, since several share one.
-fn each_kernel(test: impl Fn(&Gpu)) {
+fn each_kernel(gpu: &Gpu, test: impl Fn(&Gpu)) {
     let kernel = |variant: &Variant| variant.has_barriers().then(|| variant.is_for_one_row());
     let mut variants = Variant::all();
     variants.sort_by_key(kernel);
     variants.dedup_by_key(|variant| kernel(variant));
     for variant in variants {
         println!("{variant:?}");
-        test(&GPU.with_variant(variant));
+        test(&gpu.with_variant(variant));
     }
 }
 
@@ -28,14 +29,22 @@ struct Case {
     rotated: usize,
     pairs: Pairs,
     normed: bool,
+    gated: bool,
 }
 
-const SMALL: Case =
-    Case { heads: 2, kv_heads: 1, head_size: 32, rotated: 32, pairs: Pairs::Halves, normed: false };
+const SMALL: Case = Case {
+    heads: 2,
+    kv_heads: 1,
+    head_size: 32,
+    rotated: 32,
+    pairs: Pairs::Halves,
+    normed: false,
+    gated: false,
+};
 
 impl Case {
     fn width(&self) -> usize {
-        (self.heads + 2 * self.kv_heads) * self.head_size
+        ((1 + usize::from(self.gated)) * self.heads + 2 * self.kv_heads) * self.head_size
     }
 
     fn net(&self) -> Net {
@@ -46,7 +55,7 @@ impl Case {
         let rope = Rope { base: 1e5, size: self.rotated, pairs: self.pairs };
         net.graph.ops.push(Op::Attend(Attention {
             qkv,
-            gated: false,
+            gated: self.gated,
             heads,
             kv_heads,
             head_size,
@@ -67,7 +76,7 @@ impl Case {
     fn check(&self, steps: &[(usize, usize)]) {
         let context = steps.iter().map(|(pos, rows)| pos + rows).max().unwrap();
         let rows = steps.iter().map(|&(_, rows)| rows).max().unwrap();
-        each_kernel(|gpu| {
+        each_kernel(&GPU, |gpu| {
             let mut twins = Twins::new(gpu, &self.net(), Capacity { context, rows });
             for &(pos, rows) in steps {
                 twins.agree(pos, Input::Rows(&self.rows(pos, rows)), Wanted::Rows, TOLERANCE);
@@ -82,15 +91,8 @@ const STEPS: &[(usize, usize)] =
 
 #[test]
 fn groups_of_three_with_adjacent_pairs() {
-    Case {
-        heads: 9,
-        kv_heads: 3,
-        head_size: 64,
-        rotated: 64,
-        pairs: Pairs::Adjacent,
-        normed: false,
-    }
-    .check(STEPS);
+    Case { heads: 9, kv_heads: 3, head_size: 64, rotated: 64, pairs: Pairs::Adjacent, ..SMALL }
+        .check(STEPS);
 }
 
 #[test]
@@ -100,8 +102,8 @@ fn groups_of_four_with_norms() {
 }
 
 #[test]
-fn a_group_of_eight_with_a_partial_rotation() {
-    Case { heads: 8, head_size: 256, rotated: 64, normed: true, ..SMALL }.check(STEPS);
+fn a_gated_group_of_eight_with_a_partial_rotation() {
+    Case { heads: 8, head_size: 256, rotated: 64, normed: true, gated: true, ..SMALL }.check(STEPS);
 }
 
 #[test]
@@ -138,6 +140,28 @@ fn qwen3s_cache_of_65536_positions_fits_the_default_limits() {
     twins.agree(65_535, Input::Rows(&case.rows(0, 1)), Wanted::Rows, TOLERANCE);
 }
 
+#[test]
+fn a_cache_is_cut_between_heads_to_fit_a_binding_and_its_pages_still_move() {
+    let case = Case { heads: 6, kv_heads: 3, normed: true, gated: true, ..SMALL };
+    let limits =
+        wgpu::Limits { max_storage_buffer_binding_size: 140_000, ..wgpu::Limits::defaults() };
+    each_kernel(&open(limits), |gpu| {
+        let mut twins = Twins::new(gpu, &case.net(), Capacity { context: 1000, rows: 40 });
+        block_on(twins.gpu.allocate_slots(1)).unwrap();
+        block_on(twins.cpu.allocate_slots(1)).unwrap();
+        let [save, restore] = [Direction::Save, Direction::Restore]
+            .map(|direction| [PageCopy { page: 1, slot: 0, direction }]);
+        for (pos, rows, copies) in
+            [(0, 40, &[][..]), (256, 30, &[]), (256, 9, &save), (286, 1, &restore)]
+        {
+            let input = Input::Rows(&case.rows(pos, rows));
+            let step = Step { pos, copies, state_copies: &[], input, want: Wanted::Rows };
+            let [gpu, cpu] = twins.run(step).map(values);
+            assert_close(&gpu, &cpu, TOLERANCE);
+        }
+    });
+}
+
 fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
     match block_on(executor.step(Step {
         pos,
@@ -153,7 +177,7 @@ fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
 
 #[test]
 fn values_beyond_f16_stay_finite_and_stale_nans_stay_out() {
-    each_kernel(|gpu| {
+    each_kernel(&GPU, |gpu| {
         let mut executor = SMALL.net().on_gpu(gpu, Capacity { context: 40, rows: 40 });
         attend(&mut executor, 0, &vec![f32::NAN; 40 * SMALL.width()]);
         for value in attend(&mut executor, 0, &vec![1e6; 3 * SMALL.width()]) {

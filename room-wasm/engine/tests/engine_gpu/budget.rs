@@ -5,12 +5,12 @@ use pooled_engine::gpu::{Counters, Gpu, GpuExecutor};
 use pooled_engine::graph::{Capacity, Executor, Input, Step, Wanted};
 use pooled_protocol::pass::Pick;
 
-use crate::twins::{Net, each_variant, open};
+use crate::twins::{Net, each_variant, open, values};
 
 const LAYERS: usize = 6;
 const CAPACITY: Capacity = Capacity { context: 64, rows: 40 };
 
-fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -> Counters {
+pub fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -> Counters {
     let pick = Pick { temperature: 0.7, top_k: 20, top_p: 0.8, ..Pick::greedy(203) };
     let before = gpu.counters();
     block_on(executor.step(Step {
@@ -25,11 +25,10 @@ fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -> Co
 }
 
 #[test]
-fn decode_is_one_small_submit_and_prefill_is_several() {
+fn a_step_makes_nothing_and_decode_is_one_small_submit() {
     each_variant(&open(wgpu::Limits::defaults()), |gpu| {
         let mut executor = Net::transformer(LAYERS, 203).on_gpu(gpu, CAPACITY);
         let prefill = cost(gpu, &mut executor, 0, &[7; 40]);
-        assert!((2..=LAYERS as u64).contains(&prefill.submits), "{prefill:?}");
         assert_eq!((prefill.buffers, prefill.bind_groups, prefill.pipelines), (0, 0, 0));
 
         let dispatches = 7 * LAYERS as u64 + 4;
@@ -39,12 +38,29 @@ fn decode_is_one_small_submit_and_prefill_is_several() {
 }
 
 #[test]
-fn deep_in_the_context_prefill_submits_each_layer_and_decode_still_once() {
-    let gpu = open(wgpu::Limits::defaults());
-    let capacity = Capacity { context: 10_003, rows: 2 };
-    let mut executor = Net::transformer(LAYERS, 203).on_gpu(&gpu, capacity);
-    assert!(cost(&gpu, &mut executor, 10_000, &[7; 2]).submits >= LAYERS as u64);
-    assert_eq!(cost(&gpu, &mut executor, 10_002, &[7]).submits, 1);
+fn prefill_in_many_submits_gives_the_same_bits_and_decode_stays_one() {
+    each_variant(&open(wgpu::Limits::defaults()), |gpu| {
+        let [whole, pieces] = [1e12, 1e4].map(|work| {
+            let mut executor =
+                Net::transformer(1, 203).on_gpu(&gpu.with_submit_work(work), CAPACITY);
+            let (before, tokens) = (gpu.counters(), Vec::from_iter(0..40));
+            let (input, want) = (Input::Tokens(&tokens), Wanted::Rows);
+            let rows = block_on(executor.step(Step {
+                pos: 0,
+                copies: &[],
+                state_copies: &[],
+                input,
+                want,
+            }));
+            let submits = gpu.counters().since(before).submits;
+            assert_eq!(cost(gpu, &mut executor, 40, &[7]).submits, 1);
+            (submits, values(rows.unwrap()))
+        });
+        assert_eq!(whole.0, 1);
+        // The layer has seven dispatches, so some were cut.
+        assert!(pieces.0 > 16, "{}", pieces.0);
+        assert_eq!(whole.1, pieces.1);
+    });
 }
 
 #[test]

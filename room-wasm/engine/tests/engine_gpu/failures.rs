@@ -8,8 +8,8 @@ use crate::twins::{GPU, Net, open};
 const CAPACITY: Capacity = Capacity { context: 32, rows: 5 };
 
 #[test]
-fn a_cache_beyond_a_binding_is_refused_with_its_remedy() {
-    let capacity = Capacity { context: 1 << 21, ..CAPACITY };
+fn one_heads_cache_beyond_a_binding_is_refused_with_its_remedy() {
+    let capacity = Capacity { context: 1 << 22, ..CAPACITY };
     let problem =
         block_on(GpuExecutor::new(&GPU, &Net::transformer(1, 203).graph, capacity)).err().unwrap();
     assert_eq!(problem.code, Code::OutOfMemory);
@@ -34,6 +34,7 @@ fn a_lost_device_fails_steps_and_loads() {
             Step { pos: 0, copies: &[], state_copies: &[], input: Input::Tokens(&[1, 2]), want };
         assert_eq!(block_on(executor.step(step)).unwrap_err().code, Code::GpuLost);
     }
+    assert_eq!(block_on(executor.allocate_checkpoints(1)).unwrap_err().code, Code::GpuLost);
     assert_eq!(
         block_on(GpuExecutor::new(&gpu, &net.graph, CAPACITY)).err().unwrap().code,
         Code::GpuLost

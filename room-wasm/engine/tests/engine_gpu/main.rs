@@ -2,7 +2,11 @@
 
 mod attention;
 mod budget;
+mod catalogue;
+mod delta_net;
+mod experts;
 mod failures;
 mod products;
 mod sampling;
 mod twins;
+mod weight_types;

@@ -74,8 +74,8 @@ fn scales_may_be_negative_and_subnormal() {
 }
 
 #[test]
-fn tokens_are_embedded_from_every_type() {
-    for weight_type in WeightType::ALL {
+fn tokens_are_embedded_from_floats() {
+    for weight_type in [F32, F16, BF16] {
         let mut net = Net::default();
         net.tensor(67 * 32);
         net.graph.embedding = Some(net.matrix(27, 67 * 32, weight_type));

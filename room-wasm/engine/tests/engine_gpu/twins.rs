@@ -60,12 +60,17 @@ impl Net {
         Matrix(self.matrices.len() - 1)
     }
 
+    pub fn vector(&mut self, values: Vec<f32>) -> Vector {
+        self.graph.vectors.push(values.len());
+        self.vectors.push(values);
+        Vector(self.vectors.len() - 1)
+    }
+
     /// Its epsilon is large enough to show in a result.
     pub fn norm(&mut self, length: usize) -> Norm {
         let noise = random(2000 + self.vectors.len(), length);
-        self.vectors.push(noise.iter().map(|value| 1.0 + value / 2.0).collect());
-        self.graph.vectors.push(length);
-        Norm { weight: Vector(self.vectors.len() - 1), epsilon: 0.01 * self.vectors.len() as f32 }
+        let weight = self.vector(noise.iter().map(|value| 1.0 + value / 2.0).collect());
+        Norm { weight, epsilon: 0.01 * self.vectors.len() as f32 }
     }
 
     /// A whole model with a tied head.
@@ -148,26 +153,35 @@ impl Twins {
     }
 
     /// The GPU's result, then the CPU's.
-    pub fn step(&mut self, pos: usize, input: Input, want: Wanted) -> [Output; 2] {
-        let step = Step { pos, copies: &[], state_copies: &[], input, want };
+    pub fn run(&mut self, step: Step) -> [Output; 2] {
         [block_on(self.gpu.step(step)).unwrap(), block_on(self.cpu.step(step)).unwrap()]
     }
 
-    /// `tolerance` is a share of the largest value.
+    pub fn step(&mut self, pos: usize, input: Input, want: Wanted) -> [Output; 2] {
+        self.run(Step { pos, copies: &[], state_copies: &[], input, want })
+    }
+
     #[track_caller]
     pub fn agree(&mut self, pos: usize, input: Input, want: Wanted, tolerance: f32) {
-        let [Output::Values(gpu), Output::Values(cpu)] = self.step(pos, input, want) else {
-            panic!("values were wanted");
-        };
-        assert_eq!(gpu.len(), cpu.len());
-        let largest = cpu.iter().fold(0.0, |largest, value| value.abs().max(largest));
-        assert!(largest > 0.0);
-        for (index, (gpu, cpu)) in gpu.iter().zip(&cpu).enumerate() {
-            let is_close = (gpu - cpu).abs() <= tolerance * largest;
-            assert!(
-                is_close,
-                "value {index} at position {pos}: {gpu} on the GPU, {cpu} on the CPU"
-            );
-        }
+        println!("position {pos}");
+        let [gpu, cpu] = self.step(pos, input, want).map(values);
+        assert_close(&gpu, &cpu, tolerance);
+    }
+}
+
+pub fn values(output: Output) -> Vec<f32> {
+    let Output::Values(values) = output else { panic!("values were wanted, not {output:?}") };
+    values
+}
+
+/// `tolerance` is a share of the largest value.
+#[track_caller]
+pub fn assert_close(gpu: &[f32], cpu: &[f32], tolerance: f32) {
+    assert_eq!(gpu.len(), cpu.len());
+    let largest = cpu.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    assert!(largest > 0.0);
+    for (index, (gpu, cpu)) in gpu.iter().zip(cpu).enumerate() {
+        let is_close = (gpu - cpu).abs() <= tolerance * largest;
+        assert!(is_close, "value {index}: {gpu} on the GPU, {cpu} on the CPU");
     }
 }

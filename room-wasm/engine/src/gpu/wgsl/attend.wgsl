@@ -3,15 +3,15 @@
 #include "heads.wgsl"
 
 // [rows, heads, head_size]
-@group(0) @binding(1) var<storage> queries: array<vec4<f32>>;
-@group(0) @binding(2) var<storage> keys: array<vec4<u32>>;
-@group(0) @binding(3) var<storage> values: array<vec4<u32>>;
+@group(0) @binding(2) var<storage> queries: array<vec4<f32>>;
+@group(0) @binding(3) var<storage> keys: array<vec4<u32>>;
+@group(0) @binding(4) var<storage> values: array<vec4<u32>>;
 // [rows, heads, head_size]
-@group(0) @binding(4) var<storage, read_write> out: array<vec4<f32>>;
+@group(0) @binding(5) var<storage, read_write> out: array<vec4<f32>>;
 // [rows, heads, splits, head_size], not yet divided by the softmax's sum
-@group(0) @binding(5) var<storage, read_write> split_outs: array<vec4<f32>>;
+@group(0) @binding(6) var<storage, read_write> split_outs: array<vec4<f32>>;
 // [rows, heads, splits] of the softmax's (largest score, sum)
-@group(0) @binding(6) var<storage, read_write> split_sums: array<vec2<f32>>;
+@group(0) @binding(7) var<storage, read_write> split_sums: array<vec2<f32>>;
 
 const QUERIES = {{queries}}u;
 
@@ -43,7 +43,7 @@ fn query_of(task: Task, offset: u32) -> Query {
     let index = min(wanted, batch.rows * GROUP - 1u);
     let row = index / GROUP;
     return Query(
-        row * HEADS + task.kv_head * GROUP + index % GROUP,
+        row * HEADS + (FIRST_KV_HEAD + task.kv_head) * GROUP + index % GROUP,
         min(task.start + batch.span, batch.pos + row + 1u),
         index == wanted && task.split < batch.splits,
     );
@@ -55,7 +55,7 @@ fn store(task: Task, query: Query, quad: u32, weighted: vec4<f32>, top: f32, sum
         return;
     }
     if batch.splits == 1u {
-        out[query.head * 2u * PIECES + quad] = weighted / sum;
+        out[query.head * 2u * PIECES + quad] = weighted / sum * gate(query.head, quad);
         return;
     }
     let slot = query.head * batch.splits + task.split;

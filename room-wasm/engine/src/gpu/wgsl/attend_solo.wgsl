@@ -6,7 +6,7 @@
 
 @compute @workgroup_size({{tasks}})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let task = task_at(id.x, id.y);
+    let task = task_at(batch.first_group * {{tasks}}u + id.x, id.y);
     if task.split >= batch.splits {
         return;
     }

@@ -18,7 +18,8 @@ var<workgroup> shares: array<array<array<f32, QUERIES>, TILE>, TEAMS>;
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
     let lane = local.x;
     let team = local.y;
-    let task = task_at(group.x * TEAMS + team, group.y);
+    let first_task = (batch.first_group + group.x) * TEAMS;
+    let task = task_at(first_task + team, group.y);
     #for i in qs
     let query{{i}} = query_of(task, {{i}}u);
     var top{{i}} = LOWEST;
@@ -29,7 +30,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     // Later positions are stale, and even a share of zero would let a NaN through.
     let newest = query{{queries - 1}}.end - 1u;
     // Barriers need the same count of tiles in every team: that of the last row that any can have.
-    let last_row = ((group.x + 1u) * TEAMS * QUERIES - 1u) / GROUP;
+    let last_row = ((first_task + TEAMS) * QUERIES - 1u) / GROUP;
     let reach = min(batch.span, batch.pos + min(last_row + 1u, batch.rows));
 
     for (var offset = 0u; offset < reach; offset += TILE) {

@@ -8,7 +8,7 @@
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     // Wraps around for the tokens of earlier parts.
     let row = tokens[id.y] - {{first_row}}u;
-    if id.x >= BLOCKS || row >= ROWS {
+    if id.x >= BLOCKS || row >= {{rows}}u {
         return;
     }
     let block = load_block0(row / 8u, row % 8u, id.x);

@@ -11,10 +11,10 @@ var<workgroup> w_tile: array<array<vec4<f32>, 64>, 8>;
 var<workgroup> x_tile: array<array<vec4<f32>, 8>, 64>;
 
 // Unpacks block `index` of the tile's row `8 · slot + lane`.
-fn stage_weights(first_tile: u32, slot: u32, lane: u32, index: u32) {
+fn stage_weights(part: u32, first_tile: u32, slot: u32, lane: u32, index: u32) {
     #for matrix in matrices
-    #set slots = 8 // loop.length
-    if slot / {{slots}}u == {{loop.index0}}u {
+    #set slots = 8 // sides
+    if part == {{loop.index0 // sides}}u && slot / {{slots}}u == {{loop.index0 % sides}}u {
         let block = load_block{{loop.index0}}(first_tile + slot % {{slots}}u, lane, index);
         #for q in range(8)
         w_tile[{{q}}][slot * 8u + lane] = block.scale * {{quad(matrix, "block", q)}};
@@ -32,7 +32,14 @@ fn weights_at(q: u32, row: u32) -> mat4x4<f32> {
 @compute @workgroup_size(8, TOKEN_LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
     let lane = local.x;
-    let first_tile = group.x * {{4 if gated else 8}}u;
+    var part = 0u;
+    var share = share0(group.x);
+    #for part in range(1, parts | length)
+    if share.rows == 0u {
+        part = {{part}}u;
+        share = share{{part}}(group.x);
+    }
+    #endfor
     #for t in range(tokens)
     let slot{{t}} = local.y + {{t}}u * TOKEN_LANES;
     let start{{t}} = input_start(group.y * 64u + slot{{t}});
@@ -42,7 +49,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     #endfor
 
     for (var index = 0u; index < BLOCKS; index++) {
-        stage_weights(first_tile, local.y, lane, index);
+        stage_weights(part, share.first_tile, local.y, lane, index);
         let column = index * 8u + lane;
         #for t in range(tokens)
         let raw{{t}} = x[start{{t}} + column];
@@ -85,10 +92,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     #for r in range(4)
     {
         let token = group.y * 64u + slot{{t}};
-        let row = (first_tile + {{r}}u) * 8u + lane;
-        store(token, row, vec2(low{{t}}[{{r}}], high{{t}}[{{r}}]), squares{{t}});
+        let row = {{8 * r}}u + lane;
+        store(token, share, row, vec2(low{{t}}[{{r}}], high{{t}}[{{r}}]), squares{{t}});
         #if not gated
-        store(token, row + 32u, vec2(high{{t}}[{{r}}]), squares{{t}});
+        store(token, share, row + 32u, vec2(high{{t}}[{{r}}]), squares{{t}});
         #endif
     }
     #endfor

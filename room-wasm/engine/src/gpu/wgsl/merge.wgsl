@@ -1,12 +1,13 @@
 // Joins the splits of one head's attention, in a fixed order. A thread takes one quad of the head
 // over one of `slices` slices of the splits. With one slice there is no barrier.
+#include "heads.wgsl"
 
 const QUADS = {{head_size // 4}}u;
 const SLICES = {{slices}}u;
 
-@group(0) @binding(1) var<storage> split_outs: array<vec4<f32>>;
-@group(0) @binding(2) var<storage> split_sums: array<vec2<f32>>;
-@group(0) @binding(3) var<storage, read_write> out: array<vec4<f32>>;
+@group(0) @binding(2) var<storage> split_outs: array<vec4<f32>>;
+@group(0) @binding(3) var<storage> split_sums: array<vec2<f32>>;
+@group(0) @binding(4) var<storage, read_write> out: array<vec4<f32>>;
 
 struct Softmax {
     weighted: vec4<f32>,
@@ -27,7 +28,7 @@ fn join(a: Softmax, b: Softmax) -> Softmax {
 
 @compute @workgroup_size(QUADS, SLICES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
-    let head = group.y * {{heads}}u + group.x;
+    let head = group.y * HEADS + group.x;
     var whole = Softmax(vec4(0.0), LOWEST, 0.0);
     for (var split = local.y; split < batch.splits; split += SLICES) {
         let slot = head * batch.splits + split;
@@ -44,5 +45,5 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
         whole = join(whole, partial[slice][local.x]);
     }
     #endif
-    out[head * QUADS + local.x] = whole.weighted / whole.sum;
+    out[head * QUADS + local.x] = whole.weighted / whole.sum * gate(head, local.x);
 }

@@ -7,6 +7,8 @@ struct Batch {
     // Attention cuts the context into `splits` runs of `span` positions.
     span: u32,
     splits: u32,
+    // Where a heavy dispatch goes in pieces: the workgroups along x that came before this piece.
+    first_group: u32,
 }
 
 @group(0) @binding(0) var<uniform> batch: Batch;
@@ -17,6 +19,14 @@ const LOWEST = -3.0e38f;
 // `exp(x)` for `x ≤ 0`, even where `x` is near `LOWEST`.
 fn decay(x: f32) -> f32 {
     return exp(max(x, -80.0));
+}
+
+fn sigmoid(x: vec4<f32>) -> vec4<f32> {
+    return 1.0 / (1.0 + exp(min(-x, vec4(80.0))));
+}
+
+fn silu(x: vec4<f32>) -> vec4<f32> {
+    return x * sigmoid(x);
 }
 
 fn unpack_halves(words: vec2<u32>) -> vec4<f32> {

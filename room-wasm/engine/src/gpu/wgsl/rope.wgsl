@@ -2,8 +2,6 @@
 // A thread makes one piece of one head.
 #include "heads.wgsl"
 
-// [rows, heads + 2 · kv_heads, head_size]
-@group(0) @binding(1) var<storage> qkv: array<vec4<f32>>;
 // [rows, pairs] of (cos, sin)
 @group(0) @binding(2) var<storage> angles: array<vec2<f32>>;
 // [rows, heads, head_size], divided by sqrt(head_size)
@@ -70,19 +68,23 @@ fn inverse_rms(head: Head) -> f32 {
 
 @compute @workgroup_size({{threads}})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let index = id.x / PIECES;
+    // For each KV head: its group's queries, its key, its value.
+    let kv_head = id.x / PIECES / (GROUP + 2u);
+    let member = id.x / PIECES % (GROUP + 2u);
     let piece = id.x % PIECES;
-    if index >= HEADS + 2u * KV_HEADS {
+    if kv_head >= KV_HEADS {
         return;
     }
-    let head = Head(id.y, (id.y * (HEADS + 2u * KV_HEADS) + index) * 2u * PIECES, index < HEADS);
-    let position = batch.pos + head.row;
-    if index >= HEADS + KV_HEADS {
-        let at = head.start + 2u * piece;
-        let packed_value = vec4(pack_halves(qkv[at]), pack_halves(qkv[at + 1u]));
-        values[value_index(position, index - HEADS - KV_HEADS, piece)] = packed_value;
+    let position = batch.pos + id.y;
+    let kv_start = id.y * QKV_WIDTH + (FIRST_KV_HEAD + kv_head) * 2u * PIECES;
+    if member > GROUP {
+        let at = kv_start + FIRST_VALUE + 2u * piece;
+        values[value_index(position, kv_head, piece)] = vec4(pack_halves(qkv[at]), pack_halves(qkv[at + 1u]));
         return;
     }
+    let index = (FIRST_KV_HEAD + kv_head) * GROUP + member;
+    let is_query = member < GROUP;
+    let head = Head(id.y, select(kv_start + FIRST_KEY, id.y * QKV_WIDTH + index * QUERY_STRIDE, is_query), is_query);
     let scale = inverse_rms(head) * select(1.0, inverseSqrt({{head_size}}.0), head.is_query);
     let low = scale * rotated_quad(head, 8u * piece);
     let high = scale * rotated_quad(head, 8u * piece + 4u);
@@ -91,6 +93,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         queries[at] = low;
         queries[at + 1u] = high;
     } else {
-        keys[key_index(position, index - HEADS, piece)] = vec4(pack_halves(low), pack_halves(high));
+        keys[key_index(position, kv_head, piece)] = vec4(pack_halves(low), pack_halves(high));
     }
 }

@@ -4,8 +4,6 @@
 // `block = load_blockN(..)`, weights 4q to 4q + 3 are `block.scale * quad(matrices[N], "block", q)`.
 
 const BLOCKS = {{columns // 32}}u;
-const ROWS = {{rows}}u;
-const LAST_TILE = (ROWS - 1u) / 8u;
 
 #macro quad(matrix, block, q)
 #set name = matrix.layout.name
@@ -81,7 +79,7 @@ struct Block{{m}} {
 
 // Block `index` of row `8 · tile + lane`. Tiles past the end repeat the last.
 fn load_block{{m}}(tile: u32, lane: u32, index: u32) -> Block{{m}} {
-    let start = ({{matrix.first_tile}}u + min(tile, LAST_TILE)) * {{matrix.tile_pieces}}u;
+    let start = ({{matrix.first_tile}}u + min(tile, {{matrix.last_tile}}u)) * {{matrix.tile_pieces}}u;
     var block: Block{{m}};
     #for p in range(layout.pieces)
     block.piece{{p}} = weights{{m}}[start + index * {{8 * layout.pieces}}u + {{8 * p}}u + lane];
