@@ -2,6 +2,7 @@
 
 use futures::executor::block_on;
 use pooled_engine::LoadedStage;
+use pooled_engine::fixtures::Arch;
 use pooled_generate::{Generator, Listener, Prompter, Ring};
 use pooled_protocol::event::Event;
 use pooled_protocol::invite::PublicKey;
@@ -21,21 +22,24 @@ struct Heard {
 }
 
 impl Host {
-    fn new(slots: u32) -> Self {
+    fn new(arch: Arch, slots: u32) -> Self {
         let defaults = ModelOptions::new(ModelName::default());
         let options = ModelOptions { executor: ExecutorChoice::Cpu, ..defaults };
         let Loaded { mut stage, context, text, .. } =
-            block_on(load(&Tiny, &options, &|_| {})).unwrap();
+            block_on(load(&Tiny(arch), &options, &|_| {})).unwrap();
         block_on(stage.allocate_slots(slots)).unwrap();
         let prompter = Prompter::new(&text, SamplingDefaults::default(), context).unwrap();
         let generator = Generator::new(Ring::new(vec![stage]), prompter.vocabulary(), context);
         Self(prompter, generator)
     }
 
-    /// Returns also the prompt's tokens.
     fn ask(&mut self, text: &str) -> (Heard, u32) {
+        self.run(Request::new(vec![Message::User(text.into())]))
+    }
+
+    /// Returns also the prompt's tokens.
+    fn run(&mut self, request: Request) -> (Heard, u32) {
         let sampling = Sampling { seed: Some(1), temperature: Some(1.0), ..Sampling::default() };
-        let request = Request::new(vec![Message::User(text.into())]);
         let request = Request { max_tokens: 24, sampling, ..request };
         let job = self.0.prepare(&request, PublicKey([1; 32])).unwrap();
         let (mut heard, tokens) = (Heard::default(), job.tokens().len() as u32);
@@ -61,7 +65,7 @@ impl Listener for Heard {
 #[test]
 fn five_conversations_take_turns_and_answer_as_if_read_afresh() {
     // Three pages each, and so few slots that pages have to trade them.
-    let (mut cached, mut afresh) = (Host::new(20), Host::new(0));
+    let (mut cached, mut afresh) = (Host::new(Arch::Qwen3, 20), Host::new(Arch::Qwen3, 0));
     let mut texts = ['0', '1', '2', '3', '4'].map(|digit| format!("{digit}#").repeat(280));
     for turn in 0..3 {
         for text in &mut texts {
@@ -71,6 +75,33 @@ fn five_conversations_take_turns_and_answer_as_if_read_afresh() {
             assert_eq!(heard.pieces, afresh.ask(text).0.pieces);
             let read = tokens - heard.cached.unwrap();
             assert!(if turn == 0 { read > 512 } else { read < 64 }, "{read} in turn {turn}");
+        }
+    }
+}
+
+#[test]
+fn recurrent_conversations_take_turns_and_answer_as_if_read_afresh() {
+    for arch in [Arch::Qwen35, Arch::Qwen35Moe] {
+        let (mut cached, mut afresh) = (Host::new(arch, 24), Host::new(arch, 0));
+        let mut chats = ['0', '1', '2', '3'].map(|digit| {
+            let question = Message::User(format!("{digit}#").repeat(90));
+            (Request { system: Some("$%".repeat(50)), ..Request::new(vec![question]) }, 0)
+        });
+        for turn in 0..3 {
+            for (index, (request, seen)) in chats.iter_mut().enumerate() {
+                let (heard, tokens) = cached.run(Request { choices: 2, ..request.clone() });
+                let cache_scope = format!("{turn} {index}");
+                let fresh = afresh.run(Request { choices: 2, cache_scope, ..request.clone() }).0;
+                assert!(!heard.pieces.is_empty());
+                assert_eq!((heard.pieces, fresh.cached), (fresh.pieces, Some(0)));
+                // The system turn, or the last prompt but for its line break.
+                let expected = if turn == 0 && index > 0 { 104 } else { *seen };
+                assert_eq!(heard.cached, Some(expected), "chat {index} in turn {turn}");
+                *seen = tokens - 1;
+                let (text, calls) = ("Another answer.".into(), Vec::new());
+                request.messages.push(Message::Assistant { reasoning: None, text, calls });
+                request.messages.push(Message::User("!?".into()));
+            }
         }
     }
 }

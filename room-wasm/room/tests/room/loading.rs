@@ -5,10 +5,10 @@ use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
 use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{ModelView, Progress};
-use pooled_room::loading::{Machine, load, slots};
+use pooled_room::loading::{Machine, checkpoints, load, slots};
 
 /// Has a tiny model, whatever is asked for.
-pub struct Tiny;
+pub struct Tiny(pub Arch);
 
 impl Machine for Tiny {
     type Files = Files;
@@ -18,23 +18,23 @@ impl Machine for Tiny {
         _: &ModelOptions,
         _: &impl Fn(Progress),
     ) -> Result<(Files, Option<String>), Problem> {
-        Ok((files(), None))
+        Ok((files(self.0), None))
     }
 
     async fn breathe(&self) {}
 }
 
-fn files() -> Files {
-    Files::gguf(fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, 1))
+fn files(arch: Arch) -> Files {
+    Files::gguf(fixtures::gguf(arch, WeightType::Q8_0, 1))
 }
 
 /// Under the name of `qwen3-1.7b`, with just the memory for a context of `affordable`.
 fn start(ctx: Option<u32>, affordable: u32) -> Result<ModelView, Problem> {
-    let model = block_on(Model::open(&files(), Quant::Q8_0)).unwrap();
+    let model = block_on(Model::open(&files(Arch::Qwen3), Quant::Q8_0)).unwrap();
     let gb = model.memory_needed(&StagePlan::whole(&model, affordable)) as f32 / 1e9;
     let defaults = ModelOptions::new(ModelName::default());
     let options = ModelOptions { ctx, gb: Some(gb), executor: ExecutorChoice::Cpu, ..defaults };
-    block_on(load(&Tiny, &options, &|_| {})).map(|loaded| loaded.view)
+    block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).map(|loaded| loaded.view)
 }
 
 #[test]
@@ -71,14 +71,38 @@ fn slots_hold_four_small_contexts_or_one_large() {
 
 #[test]
 fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
-    let model = block_on(Model::open(&files(), Quant::Q8_0)).unwrap();
+    let model = block_on(Model::open(&files(Arch::Qwen3), Quant::Q8_0)).unwrap();
     let plan = StagePlan::whole(&model, 16_384);
     let (needed, slot) = (model.memory_needed(&plan) as f32, model.slot_bytes(&plan) as f32);
     for (room, expected) in [(Some(0.0), 0), (Some(5.5), 5), (None, 4 * 64 + 1)] {
         let gb = room.map(|slots| (needed + slots * slot) / 1e9);
         let defaults = ModelOptions::new(ModelName::default());
         let options = ModelOptions { gb, executor: ExecutorChoice::Cpu, ..defaults };
-        let loaded = block_on(load(&Tiny, &options, &|_| {})).unwrap();
+        let loaded = block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).unwrap();
         assert_eq!((loaded.context, loaded.stage.slots()), (16_384, expected));
+    }
+}
+
+#[test]
+fn checkpoints_take_little_over_a_gigabyte() {
+    let cases = [("qwen3-1.7b", None), ("qwen3.8-27b", Some(8)), ("qwen3.6-35b-moe", Some(16))];
+    for (id, expected) in cases {
+        let model = Model::synthetic(id, Quant::Q4_0).unwrap();
+        assert_eq!(checkpoints(&model, 16_384, u64::MAX), expected, "{id}");
+    }
+}
+
+#[test]
+fn three_checkpoints_are_needed_and_more_share_what_is_left_with_the_slots() {
+    let model = block_on(Model::open(&files(Arch::Qwen35), Quant::Q8_0)).unwrap();
+    let plan = StagePlan::whole(&model, 16_384);
+    let (needed, each) = (model.memory_needed(&plan), model.checkpoint_bytes(&plan));
+    for (spare, expected) in [(0, 3), (9 * each, 7), (1 << 30, 16)] {
+        let (gb, executor) = (Some((needed + spare) as f32 / 1e9), ExecutorChoice::Cpu);
+        let options = ModelOptions { gb, executor, ..ModelOptions::new(ModelName::default()) };
+        let loaded = block_on(load(&Tiny(Arch::Qwen35), &options, &|_| {})).unwrap();
+        assert_eq!((loaded.context, loaded.stage.checkpoints()), (16_384, Some(expected)));
+        let slots = u64::from(loaded.stage.slots()) * model.slot_bytes(&plan);
+        assert!(slots + u64::from(expected - 3) * each <= spare);
     }
 }
