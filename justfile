@@ -54,6 +54,11 @@ oracle scripts python *flags:
     cargo build {{ native }} --example engine_oracle
     cd "{{ invocation_directory() }}" && "{{ target }}/release/examples/engine_oracle" "$@"
 
+# Check the tokenizer and chat template of GGUF files against COMMAND, which answers in JSON
+text-oracle command +files:
+    cargo build {{ native }} --example text_oracle
+    cd "{{ invocation_directory() }}" && "{{ target }}/release/examples/text_oracle" "$@"
+
 [private]
 bundles:
     cargo build {{ wasm }}
