@@ -24,6 +24,8 @@ impl<I: Isa, const V: usize, const TYPE: usize> Rows<I, V, TYPE> {
     const FORMAT: Format = WeightType::ALL[TYPE].format().expect("a quantized type");
     /// Each takes the bytes of 32 activations.
     const RUNS: usize = Self::FORMAT.weights / BLOCK;
+    /// Of a group. Each has a quad of bytes, or the nibbles of a quad in each half of the group.
+    const WORDS: usize = Self::FORMAT.group * (Self::FORMAT.bits / 4) / 8;
 
     /// A line holds two bytes of each row, so a block has half as many lines as bytes.
     #[inline(always)]
@@ -131,35 +133,56 @@ impl<I: Isa, const V: usize, const TYPE: usize> Rows<I, V, TYPE> {
                 sums[t] = [isa.start(bits, x[t].offset(bits, GROUP)); V];
             }
         }
-        // A word has a quad of bytes, or the nibbles of a quad in each half of the group.
-        let words = const { Self::FORMAT.group * (Self::FORMAT.bits / 4) / 8 };
-        for word in 0..words {
-            let quad = GROUP * 2 * words + word;
-            for v in 0..V {
-                let [first, second] = self.weights(lines, v, [quad, quad + words]);
-                for t in 0..T {
-                    sums[t][v] = isa.dot(bits, sums[t][v], first, &x[t].quads, quad);
-                    if const { Self::FORMAT.bits < 8 } {
-                        sums[t][v] = isa.dot(bits, sums[t][v], second, &x[t].quads, quad + words);
-                    }
-                }
+        if const { Self::FORMAT.bits == 8 } {
+            for quad in 0..Self::WORDS {
+                self.add_word(&mut sums, lines, x, quad);
             }
+            return sums;
+        }
+        // With nibbles the loop is too large for the compiler to unroll, and three times slower.
+        let first = GROUP * 2 * Self::WORDS;
+        self.add_word(&mut sums, lines, x, first);
+        self.add_word(&mut sums, lines, x, first + 1);
+        if const { Self::WORDS == 4 } {
+            self.add_word(&mut sums, lines, x, first + 2);
+            self.add_word(&mut sums, lines, x, first + 3);
         }
         sums
     }
 
-    /// Two quads that share a word, or twice the one that fills it.
+    /// Adds the products of the word that holds `quad`.
     #[inline(always)]
-    fn weights(self, lines: &[Line], v: usize, quads: [usize; 2]) -> [I::Weights; 2] {
-        if const { Self::FORMAT.bits == 8 } {
-            return [self.isa.bytes(self.word(lines, quads[0], v)); 2];
+    fn add_word<const T: usize>(
+        self,
+        sums: &mut [[Ints<I>; V]; T],
+        lines: &[Line],
+        x: [&Block<I::Quads>; T],
+        quad: usize,
+    ) {
+        let (isa, bits) = (self.isa, Self::FORMAT.bits);
+        for v in 0..V {
+            let [first, second] = self.weights(lines, v, quad);
+            for t in 0..T {
+                sums[t][v] = isa.dot(bits, sums[t][v], first, &x[t].quads, quad);
+                if const { Self::FORMAT.bits < 8 } {
+                    sums[t][v] = isa.dot(bits, sums[t][v], second, &x[t].quads, quad + Self::WORDS);
+                }
+            }
         }
-        let [(low, _), (high, first_bit)] = quad_in_plain(Self::FORMAT, quads[0]);
+    }
+
+    /// A quad and the one that shares its word, or twice one that fills it.
+    #[inline(always)]
+    fn weights(self, lines: &[Line], v: usize, quad: usize) -> [I::Weights; 2] {
+        if const { Self::FORMAT.bits == 8 } {
+            return [self.isa.bytes(self.word(lines, quad, v)); 2];
+        }
+        let [(low, _), (high, first_bit)] = quad_in_plain(Self::FORMAT, quad);
         let packed = self.word(lines, low / 4, v);
         if const { Self::FORMAT.bits == 4 } {
             return self.isa.nibbles(packed);
         }
-        let [_, (_, second_bit)] = quad_in_plain(Self::FORMAT, quads[1]);
+        let [_, (_, second_bit)] = quad_in_plain(Self::FORMAT, quad + Self::WORDS);
         let ([first, second], high) = (split_nibbles(packed), self.word(lines, high / 4, v));
         let mask = const { (Self::FORMAT.high_mask() << 4).cast_signed() };
         // The first half's high bits lie in the low nibbles, and the second's in the high ones.

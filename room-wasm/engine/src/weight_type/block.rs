@@ -14,9 +14,10 @@ pub struct Block {
     /// `d` and `m`.
     scales: [f16; 2],
     /// Each group's factor and floor factor.
-    factors: [[i8; 2]; 16],
-    /// Four neighbouring quants in each.
-    quads: [u32; WIDE_BLOCK / 4],
+    factors: Box<[[i8; 2]; 16]>,
+    /// Four neighbouring quants in each. With the arrays apart, the compiler sees that the format
+    /// stays constant.
+    quads: Box<[u32; WIDE_BLOCK / 4]>,
 }
 
 /// A byte of a block, and a bit of it.
@@ -27,31 +28,14 @@ impl Block {
     pub fn new(weight_type: WeightType) -> Self {
         let format = weight_type.format().expect("a quantized type");
         // Blocks of 32 have no factors, and add their `m`.
-        Self { weight_type, format, scales: [f16::ZERO; 2], factors: [[1, -1]; 16], quads: [0; _] }
+        let (factors, quads) = (Box::new([[1, -1]; _]), Box::new([0; _]));
+        Self { weight_type, format, scales: [f16::ZERO; 2], factors, quads }
     }
 
     /// Where a file's block has its scales and its factors.
     #[inline(always)]
     pub fn header_in_file(weight_type: WeightType) -> [usize; 2] {
         if weight_type == WeightType::Q6_K { [208, 192] } else { [0, 4] }
-    }
-
-    /// Where a file's block has a quad's nibbles and its high bits. Each takes the same bits of four
-    /// bytes, but Q5_0's high bits are neighbours.
-    #[inline(always)]
-    fn quad_in_file(&self, quad: usize) -> [Place; 2] {
-        let (j, l) = (quad / 8, quad % 8 * 4);
-        let nibbles = self.format.block_bytes() - self.format.weights / 2;
-        match self.weight_type {
-            WeightType::Q6_K => {
-                let (n, g) = (j / 4, j % 4);
-                [(64 * n + 32 * (g % 2) + l, 4 * (g / 2)), (128 + 32 * n + l, 2 * g)]
-            }
-            WeightType::Q4_K | WeightType::Q5_K => {
-                [(nibbles + 32 * (j / 2) + l, 4 * (j % 2)), (16 + l, j)]
-            }
-            _ => [(nibbles + l % 16, 4 * (l / 16)), (2, l)],
-        }
     }
 
     #[inline(always)]
@@ -67,10 +51,20 @@ impl Block {
             }
             .map(u8::cast_signed);
         }
-        for quad in 0..format.weights / 4 {
-            let [low, high] = self.quad_in_file(quad).map(|(at, bit)| word(&bytes[at..]) >> bit);
-            let high = if self.weight_type == WeightType::Q5_0 { spread(high) } else { high };
-            self.quads[quad] = low & NIBBLES | (high & format.high_mask()) << 4;
+        // Four quads at a time, which are neighbours in the file too.
+        for (four, quads) in
+            self.quads.as_chunks_mut::<4>().0[..format.weights / 16].iter_mut().enumerate()
+        {
+            let [low, high] = quad_in_file(self.weight_type, format, 4 * four);
+            let (lows, highs) = (&bytes[low.0..][..16], &bytes[high.0..][..16]);
+            for (n, quants) in quads.iter_mut().enumerate() {
+                let high = match self.weight_type {
+                    WeightType::Q5_0 => spread(word(highs) >> (high.1 + 4 * n)),
+                    _ => word(&highs[4 * n..]) >> high.1,
+                };
+                *quants =
+                    word(&lows[4 * n..]) >> low.1 & NIBBLES | (high & format.high_mask()) << 4;
+            }
         }
     }
 
@@ -94,8 +88,9 @@ impl Block {
         for (quad, quants) in self.quads[..format.weights / 4].iter().enumerate() {
             let high = quants >> 4 & format.high_mask();
             let high = if self.weight_type == WeightType::Q5_0 { gather(high) } else { high };
-            for ((at, bit), bits) in
-                self.quad_in_file(quad).into_iter().zip([quants & NIBBLES, high])
+            for ((at, bit), bits) in quad_in_file(self.weight_type, format, quad)
+                .into_iter()
+                .zip([quants & NIBBLES, high])
             {
                 let merged = word(&bytes[at..]) | bits << bit;
                 bytes[at..][..4].copy_from_slice(&merged.to_le_bytes());
@@ -136,7 +131,9 @@ impl Block {
                 c[8 + j / 2] |= (floor & 15) << (4 * (j % 2));
             }
         }
-        for (run, quads) in runs.chunks_exact_mut(format.quant_bytes()).zip(self.quads.chunks(8)) {
+        for (run, quads) in
+            runs.chunks_exact_mut(format.quant_bytes()).zip(self.quads.as_chunks::<8>().0)
+        {
             let mut words = [0; 6];
             for (quad, quants) in quads.iter().enumerate() {
                 let [low, high] = quad_in_plain(format, quad);
@@ -166,7 +163,7 @@ impl Block {
 
     pub fn to_floats(&self, out: &mut [f32]) {
         let (length, zero) = (self.format.group, f32::from(self.format.zero()));
-        let groups = out.chunks_mut(length).zip(bytes_of(&self.quads).chunks(length));
+        let groups = out.chunks_mut(length).zip(bytes_of(&*self.quads).chunks(length));
         for (group, (out, quants)) in groups.enumerate() {
             let [step, floor] = self.step_and_floor(group);
             for (value, &quant) in out.iter_mut().zip(quants) {
@@ -199,11 +196,29 @@ impl Block {
         }
         for (group, values) in values.chunks(format.group).enumerate() {
             let [step, floor] = self.step_and_floor(group);
-            let quants = &mut bytes_of_mut(&mut self.quads)[group * format.group..];
+            let quants = &mut bytes_of_mut(&mut *self.quads)[group * format.group..];
             for (quant, value) in quants.iter_mut().zip(values) {
                 *quant = ((value - floor) / step + zero + 0.5).min(top) as u8;
             }
         }
+    }
+}
+
+/// Where a file's block has a quad's nibbles and its high bits. Each takes the same bits of four
+/// bytes, but Q5_0's high bits are neighbours.
+#[inline(always)]
+fn quad_in_file(weight_type: WeightType, format: Format, quad: usize) -> [Place; 2] {
+    let (j, l) = (quad / 8, quad % 8 * 4);
+    let nibbles = format.block_bytes() - format.weights / 2;
+    match weight_type {
+        WeightType::Q6_K => {
+            let (n, g) = (j / 4, j % 4);
+            [(64 * n + 32 * (g % 2) + l, 4 * (g / 2)), (128 + 32 * n + l, 2 * g)]
+        }
+        WeightType::Q4_K | WeightType::Q5_K => {
+            [(nibbles + 32 * (j / 2) + l, 4 * (j % 2)), (16 + l, j)]
+        }
+        _ => [(nibbles + l % 16, 4 * (l / 16)), (2, l)],
     }
 }
 

@@ -194,8 +194,8 @@ impl WeightType {
     #[inline(always)]
     fn rearranged(self, bytes: &[u8]) -> Vec<u8> {
         let (mut plain, length) = (vec![0; bytes.len()], self.bytes(self.block()));
+        let mut block = Block::new(self);
         for (bytes, plain) in bytes.chunks_exact(length).zip(plain.chunks_exact_mut(length)) {
-            let mut block = Block::new(self);
             block.read_file(bytes);
             block.write_plain(plain);
         }
