@@ -11,12 +11,15 @@ pub mod gpu;
 pub mod graph;
 mod load;
 mod model;
+#[cfg(feature = "fixtures")]
+mod snapshot;
 mod source;
 mod stage;
 mod synthetic;
 mod weight_type;
 
 pub use device::Device;
+pub use files::parts::PartName;
 pub use model::Model;
 pub use source::{FileInfo, NoFiles, Source};
 pub use stage::{LoadedStage, StagePlan};

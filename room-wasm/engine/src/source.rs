@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use pooled_protocol::problem::{Code, Problem};
 
-/// One GGUF file; or safetensors, in one file or in shards, with `config.json`, `tokenizer.json`,
-/// `tokenizer_config.json` and, where the model has one, `chat_template.jinja`.
+/// GGUF, in one file or in parts; or safetensors, in one file or in shards, with `config.json`,
+/// `tokenizer.json`, `tokenizer_config.json` and, where there are, an index and `chat_template.jinja`.
 pub trait Source {
     fn files(&self) -> &[FileInfo];
 

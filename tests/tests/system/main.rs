@@ -3,9 +3,12 @@
 mod access;
 mod answers;
 mod bench;
+mod cache;
 mod downloads;
 mod mistakes;
 mod page_port;
+mod parts;
+mod picker;
 mod sdks;
 mod shaders;
 mod tabs;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use gguf_rs_lib::error::GGUFError;
 use gguf_rs_lib::format::header::{GGUFHeader, TensorInfo};
 use gguf_rs_lib::format::metadata::{Metadata, MetadataValue};
@@ -11,6 +12,7 @@ use pooled_protocol::options::Quant;
 use pooled_protocol::problem::Problem;
 
 use super::refusal::{damaged, unsupported};
+use super::split::Split;
 use super::{Checkpoint, MAX_SMALL_FILE, Stored, not_a_model, read};
 use crate::architecture::{Architecture, Config};
 use crate::graph::{Pairs, Rope, WeightType};
@@ -18,21 +20,47 @@ use crate::source::{FileInfo, Source};
 
 /// A header does not state its length, so it is read in steps that grow fourfold. Qwen3's takes two.
 const FIRST_READ: u64 = 2 << 20;
+/// Of the parts of a split model.
+const HEADERS_AT_ONCE: usize = 4;
 
-pub async fn open(source: &impl Source, file: usize) -> Result<Checkpoint, Problem> {
-    let Header { metadata, infos, data } = read_header(source, file).await?;
-    let mut keys = Keys { metadata, file: &source.files()[file].name };
+/// `parts` are the model's files, in order.
+pub async fn open(source: &impl Source, parts: &[usize]) -> Result<Checkpoint, Problem> {
+    let files = source.files();
+    let Part { mut keys, split, mut infos } = read_part(source, parts, 0, None).await?;
     let architecture = Architecture::named(&keys.required("general.architecture", text)?)?;
     keys.refuse_extensions(architecture)?;
+    let others = stream::iter(1..parts.len()).map(|at| read_part(source, parts, at, Some(split)));
+    let others: Vec<Part> = others.buffered(HEADERS_AT_ONCE).try_collect().await?;
+    infos.extend(others.into_iter().flat_map(|part| part.infos));
     let mut tensors = BTreeMap::new();
-    for info in infos {
-        if let Some(twin) = tensors.insert(info.name.clone(), stored(info, file, data)?) {
-            return Err(damaged(keys.file, format_args!("has two tensors named `{}`", twin.name)));
-        }
+    for (info, file, data) in infos {
+        stored(info, file, data)?.add_to(&mut tensors, files)?;
     }
-    let config = keys.config(architecture, &tensors)?;
+    split.check_total(keys.file, tensors.len())?;
+    let config = keys.config(architecture, &mut tensors)?;
     let text = keys.text(config.vocabulary as u32)?;
     Ok(Checkpoint { config, tensors, text, quant: Quant::None })
+}
+
+struct Part<'a> {
+    keys: Keys<'a>,
+    split: Split,
+    /// Each with its file, and where its offset counts from.
+    infos: Vec<(TensorInfo, usize, u64)>,
+}
+
+async fn read_part<'a>(
+    source: &'a impl Source,
+    parts: &[usize],
+    index: usize,
+    first: Option<Split>,
+) -> Result<Part<'a>, Problem> {
+    let file = parts[index];
+    let Header { metadata, infos, data } = read_header(source, file).await?;
+    let mut keys = Keys { metadata, file: &source.files()[file].name };
+    let split = Split::read(&mut keys)?;
+    split.check(keys.file, [index + 1, parts.len()], first.unwrap_or(split))?;
+    Ok(Part { keys, split, infos: infos.into_iter().map(|info| (info, file, data)).collect() })
 }
 
 struct Header {
@@ -94,18 +122,15 @@ fn stored(info: TensorInfo, file: usize, data: u64) -> Result<Stored, Problem> {
     Ok(Stored { name, shape, weight_type, file, offset: data.saturating_add(offset) })
 }
 
-struct Keys<'a> {
+pub(super) struct Keys<'a> {
     metadata: Metadata,
-    file: &'a str,
+    pub file: &'a str,
 }
 
 impl Keys<'_> {
     /// Keys that change the maths without adding a tensor.
     fn refuse_extensions(&mut self, architecture: Architecture) -> Result<(), Problem> {
         let key = |key| format!("{}.{key}", architecture.name());
-        if let Some(parts @ 2..) = self.optional("split.count", count)? {
-            return Err(unsupported(format_args!("a GGUF file split in {parts} parts")));
-        }
         let scaling = self.optional(&key("rope.scaling.type"), text)?;
         let factor = self.optional(&key("rope.scaling.factor"), number)?;
         let factor = factor.or(self.optional(&key("rope.scale_linear"), number)?);
@@ -114,7 +139,8 @@ impl Keys<'_> {
         if let Some(kind) = scaling.or(linear).filter(|kind| kind != "none") {
             return Err(unsupported(format_args!("`{kind}` RoPE scaling (`rope.scaling`)")));
         }
-        for feature in ["attention.sliding_window", "expert_count", "nextn_predict_layers"] {
+        let experts = (architecture != Architecture::Qwen35Moe).then_some("expert_count");
+        for feature in ["attention.sliding_window"].into_iter().chain(experts) {
             if let Some(1..) = self.optional(&key(feature), count)? {
                 return Err(unsupported(format_args!("`{}`", key(feature))));
             }
@@ -125,8 +151,10 @@ impl Keys<'_> {
     fn config(
         &mut self,
         architecture: Architecture,
-        tensors: &BTreeMap<String, Stored>,
+        tensors: &mut BTreeMap<String, Stored>,
     ) -> Result<Config, Problem> {
+        let layers = self.trunk(architecture, tensors)?;
+        let (ffn_width, mixture) = self.feed_forward(architecture)?;
         let key = |key| format!("{}.{key}", architecture.name());
         let embedding = tensors.get("token_embd.weight").and_then(|table| table.shape.first());
         let vocabulary =
@@ -147,9 +175,9 @@ impl Keys<'_> {
         };
         Ok(Config {
             architecture,
-            layers: self.required(&key("block_count"), count)?,
+            layers,
             width,
-            ffn_width: self.required(&key("feed_forward_length"), count)?,
+            ffn_width,
             heads,
             kv_heads: self.optional(&key("attention.head_count_kv"), count)?.unwrap_or(heads),
             head_size,
@@ -158,6 +186,8 @@ impl Keys<'_> {
             vocabulary: usize::try_from(*vocabulary).unwrap_or(usize::MAX),
             tied_head: !tensors.contains_key("output.weight"),
             max_context: self.required(&key("context_length"), count)?,
+            recurrence: self.recurrence(architecture, layers)?,
+            mixture,
         })
     }
 
@@ -185,7 +215,7 @@ impl Keys<'_> {
         Ok(TextAssets { tokenizer: TokenizerAssets::Gguf(tokenizer), chat_template, rows })
     }
 
-    fn required<T>(
+    pub(super) fn required<T>(
         &mut self,
         key: &str,
         convert: impl Fn(MetadataValue) -> Option<T>,
@@ -194,7 +224,7 @@ impl Keys<'_> {
             .ok_or_else(|| damaged(self.file, format_args!("lacks the key `{key}`")))
     }
 
-    fn optional<T>(
+    pub(super) fn optional<T>(
         &mut self,
         key: &str,
         convert: impl Fn(MetadataValue) -> Option<T>,
@@ -204,7 +234,7 @@ impl Keys<'_> {
     }
 }
 
-fn count(value: MetadataValue) -> Option<usize> {
+pub(super) fn count(value: MetadataValue) -> Option<usize> {
     value.as_u64().or_else(|| value.as_i64()?.try_into().ok())?.try_into().ok()
 }
 
@@ -216,7 +246,10 @@ fn text(value: MetadataValue) -> Option<String> {
     if let MetadataValue::String(text) = value { Some(text) } else { None }
 }
 
-fn list<T>(value: MetadataValue, item: impl Fn(MetadataValue) -> Option<T>) -> Option<Vec<T>> {
+pub(super) fn list<T>(
+    value: MetadataValue,
+    item: impl Fn(MetadataValue) -> Option<T>,
+) -> Option<Vec<T>> {
     let MetadataValue::Array(array) = value else { return None };
     array.values.into_iter().map(item).collect()
 }

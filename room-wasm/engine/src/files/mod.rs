@@ -2,8 +2,12 @@
 
 mod gguf;
 mod hub_config;
+mod hybrid_keys;
+pub mod parts;
 pub mod refusal;
 pub mod safetensors;
+mod shards;
+mod split;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -49,20 +53,13 @@ impl Checkpoint {
             |end| (0..files.len()).filter(move |&n| files[n].name.to_lowercase().ends_with(end));
         let ggufs: Vec<_> = ending(".gguf").collect();
         match ggufs[..] {
-            [file] => gguf::open(source, file).await,
+            [_, ..] => gguf::open(source, &split::model_files(files, &ggufs)?).await,
             [] if ending(".safetensors").next().is_some() => safetensors::open(source, quant).await,
             // Some tools store a GGUF file under its hash.
             [] if files.len() == 1 && ending(".json").next().is_none() => {
-                gguf::open(source, 0).await
+                gguf::open(source, &[0]).await
             }
             [] => Err(missing("weights")),
-            [first, second, ..] => {
-                let (first, second) = (&files[first].name, &files[second].name);
-                let message = format!(
-                    "There are several GGUF files, such as {first} and {second}: name one."
-                );
-                Err(Problem::new(Code::BadOption, message))
-            }
         }
     }
 
@@ -88,14 +85,33 @@ impl Checkpoint {
 impl Stored {
     /// Where these rows lie in the file. The shape has been checked.
     pub fn rows(&self, rows: Range<usize>) -> Range<u64> {
-        let row = self.weight_type.bytes(self.shape[self.shape.len() - 1] as usize) as u64;
+        let columns = self.shape[self.shape.len() - 1];
+        let row = self.weight_type.bytes(columns as usize) as u64;
         let at = |index: usize| self.offset.saturating_add(index as u64 * row);
         at(rows.start)..at(rows.end)
     }
 
+    /// Files it under its own name, which must be new.
+    fn add_to(
+        self,
+        tensors: &mut BTreeMap<String, Self>,
+        files: &[FileInfo],
+    ) -> Result<(), Problem> {
+        let file = self.file;
+        let Some(Self { name, file: other, .. }) = tensors.insert(self.name.clone(), self) else {
+            return Ok(());
+        };
+        let fault = if other == file {
+            format!("has two tensors named `{name}`")
+        } else {
+            format!("repeats the tensor `{name}` of {}", files[other].name)
+        };
+        Err(damaged(&files[file].name, fault))
+    }
+
     fn check_shape(&self, weight: &Weight, file: &str) -> Result<(), Problem> {
         let (Self { name, shape, .. }, expected) = (self, weight.shape());
-        if *shape == expected {
+        if weight.has_shape(shape) {
             return Ok(());
         }
         Err(damaged(

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::refusal::{damaged, missing, unsupported};
+use super::shards::Shards;
 use super::{Checkpoint, MAX_SMALL_FILE, Stored, hub_config, not_a_model, read};
 use crate::graph::WeightType;
 use crate::source::{FileInfo, Source};
@@ -37,34 +38,20 @@ pub const NAMES: [(&str, &str); 15] = [
 
 pub(super) async fn open(source: &impl Source, quant: Quant) -> Result<Checkpoint, Problem> {
     let config = hub_config::parse(&read_text(source, "config.json").await?)?;
-    let headers =
-        try_join_all(shards(source.files())?.into_iter().map(|file| read_header(source, file)));
+    let shards = Shards::find(source).await?;
+    let headers = try_join_all(shards.files.iter().map(|&file| read_header(source, file)));
     let (headers, text) = try_join!(headers, read_text_assets(source, config.vocabulary as u32))?;
     let gguf_name = |name: &str| {
         NAMES.iter().fold(name.to_owned(), |name, (hub, gguf)| name.replace(hub, gguf))
     };
-    let tensors = headers.into_iter().flatten().map(|stored| (gguf_name(&stored.name), stored));
+    let tensors = shards.tensors(headers.into_iter().flatten(), source.files())?;
+    let tensors = tensors.map(|stored| (gguf_name(&stored.name), stored));
     // As transformers does, ignore a stored copy of a tied head, and RoPE's table in old files.
     let ignored = |name: &str| {
         (config.tied_head && name == "output.weight") || name.ends_with("rotary_emb.inv_freq")
     };
     let tensors = tensors.filter(|(name, _)| !ignored(name)).collect();
     Ok(Checkpoint { config, tensors, text, quant })
-}
-
-/// `model.safetensors`, or all of `model-00001-of-0000N.safetensors` and its fellows.
-fn shards(files: &[FileInfo]) -> Result<Vec<usize>, Problem> {
-    let whole = find(files, "model.safetensors");
-    let count = files.iter().find_map(|file| {
-        let numbers = base_name(file).strip_prefix("model-")?.strip_suffix(".safetensors")?;
-        numbers.split_once("-of-")?.1.parse::<u32>().ok()
-    });
-    match count {
-        Some(count @ 1..) if whole.is_err() => (1..=count)
-            .map(|n| find(files, &format!("model-{n:05}-of-{count:05}.safetensors")))
-            .collect(),
-        _ => Ok(vec![whole?]),
-    }
 }
 
 /// Offsets are u64, which the `safetensors` crate's are not on wasm32.
@@ -141,7 +128,7 @@ fn default_template(templates: &Value) -> Option<&str> {
     templates.as_str().or_else(|| named()?["template"].as_str())
 }
 
-async fn read_text(source: &impl Source, name: &str) -> Result<String, Problem> {
+pub(super) async fn read_text(source: &impl Source, name: &str) -> Result<String, Problem> {
     let file = find(source.files(), name)?;
     let size = source.files()[file].size;
     if size > MAX_SMALL_FILE {
@@ -158,10 +145,10 @@ pub(super) fn parse_json<T: DeserializeOwned>(file: &str, json: &[u8]) -> Result
         .map_err(|error| damaged(file, format_args!("is malformed ({error})")))
 }
 
-fn find(files: &[FileInfo], name: &str) -> Result<usize, Problem> {
+pub(super) fn find(files: &[FileInfo], name: &str) -> Result<usize, Problem> {
     files.iter().position(|file| base_name(file) == name).ok_or_else(|| missing(name))
 }
 
-fn base_name(file: &FileInfo) -> &str {
+pub(super) fn base_name(file: &FileInfo) -> &str {
     file.name.rsplit(['/', '\\']).next().unwrap_or_default()
 }

@@ -56,7 +56,6 @@ fn what_is_unsupported_is_named() {
         ("qwen3.rope.scaling.type", text("yarn"), "`yarn` RoPE scaling"),
         ("qwen3.rope.scaling.factor", Value::F32(4.0), "`linear` RoPE scaling"),
         ("qwen3.attention.sliding_window", Value::U32(512), "sliding_window"),
-        ("split.count", Value::U16(3), "split in 3 parts"),
         ("qwen3.attention.key_length", Value::U32(80), "head size of 80"),
         ("qwen3.attention.head_count_kv", Value::U32(0), "KV head count of 0"),
         ("qwen3.attention.head_count_kv", Value::U32(4), "head count of 6"),
@@ -71,8 +70,8 @@ fn what_is_unsupported_is_named() {
             &[name, "choose"],
         );
     }
-    let five_bits = open_edited(|file| file.tensors[0].ggml_id = 6);
-    assert_refused(five_bits, Code::ModelUnsupported, &["Q5_0", "token_embd.weight"]);
+    let other_type = open_edited(|file| file.tensors[0].ggml_id = 7);
+    assert_refused(other_type, Code::ModelUnsupported, &["Q5_1", "token_embd.weight", "Q4_K"]);
     let extra = open_edited(|file| {
         file.tensors
             .push(GgufTensor { name: "rope_freqs.weight".into(), ..file.tensors[1].clone() });
@@ -97,6 +96,15 @@ fn what_is_damaged_is_named() {
     for (result, fault) in cases {
         assert_refused(result, Code::ModelDamaged, &[fault, "download"]);
     }
+}
+
+#[test]
+fn rows_must_be_whole_blocks() {
+    let (mut bytes, name) = (bytes(), b"token_embd.weight");
+    let at = bytes.windows(name.len()).position(|window| window == name).unwrap();
+    // The type follows the rank and two dimensions.
+    bytes[at + name.len() + 4 + 2 * 8] = WeightType::Q4_K.ggml_id() as u8;
+    assert_refused(open(&Files::gguf(bytes)), Code::ModelDamaged, &["160", "256", "Q4_K"]);
 }
 
 #[test]

@@ -3,15 +3,21 @@
 mod accuracy;
 mod bench;
 mod cases;
+mod checkpoints;
 mod gguf_files;
+mod hybrid_files;
+mod hybrid_kernels;
 mod kernels;
 mod loading;
 mod passes;
+mod published;
 mod ring;
 mod safetensors_files;
 mod sampling;
 mod slots;
+mod split_files;
 mod stages;
+mod weight_types;
 
 use std::sync::LazyLock;
 
