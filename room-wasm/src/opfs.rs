@@ -16,7 +16,6 @@ use wasm_bindgen::prelude::*;
 use web_sys::{
     File, FileSystemDirectoryHandle, FileSystemFileHandle, FileSystemGetDirectoryOptions,
     FileSystemGetFileOptions, FileSystemReadWriteOptions, FileSystemSyncAccessHandle,
-    StorageEstimate,
 };
 
 use crate::fetch::describe;
@@ -108,11 +107,17 @@ impl Opfs {
         stream::iter(&listing.files).all(|file| self.has(listing, file)).await
     }
 
-    /// Whether the quota lets a file be this long. No byte is written.
-    async fn can_hold(&self, bytes: u64) -> Option<bool> {
-        let mut probe = self.open_draft(PROBE).await.ok()?;
-        let fits = probe.handle.truncate_with_f64(bytes as f64).is_ok();
-        probe.clear().ok().map(|()| fits)
+    /// Whether another Worker has an unfinished file open.
+    async fn is_in_use(&self) -> bool {
+        for (_, listing) in self.records().await {
+            for file in &listing.files {
+                let is_partial = (1..file.size).contains(&self.held(&listing, file).await);
+                if is_partial && self.open_draft(&file.id).await.is_err() {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     async fn handle(&self, name: &str, create: bool) -> Result<FileSystemFileHandle, Problem> {
@@ -164,14 +169,17 @@ impl Shelf for Opfs {
         self.file(&file.id).await.map_or(0, |file| file.size() as u64)
     }
 
+    /// Chromium's `estimate()` says 10 GiB whatever it allows, so this finds how long an empty
+    /// file may be made. That takes the quota for a moment, which a running download needs.
     async fn free_if_under(&self, needed: u64) -> Option<u64> {
-        // A Worker that was ended while it probed has left the file long.
-        _ = self.delete(PROBE).await;
-        let estimate = scope().navigator().storage().estimate().ok()?.await.ok()?;
-        let estimate: StorageEstimate = estimate.unchecked_into();
-        let free = (estimate.get_quota()? - estimate.get_usage()?) as u64;
-        // Chromium may report at most 10 GiB as free, whatever it allows.
-        (free < needed && !self.can_hold(needed).await?).then_some(free)
+        if needed == 0 || self.is_in_use().await {
+            return None;
+        }
+        let mut probe = self.open_draft(PROBE).await.ok()?;
+        let fits = |bytes: u64| probe.handle.truncate_with_f64(bytes as f64).is_ok();
+        let free = (!fits(needed)).then(|| largest_under(needed, fits));
+        _ = probe.clear();
+        free
     }
 
     fn full(&self, figures: &str) -> Problem {
@@ -258,6 +266,16 @@ impl Source for OpfsFiles {
 
 async fn next_name(names: &AsyncIterator) -> Option<String> {
     names.next().ok()?.await.ok()?.unchecked_into::<IteratorNext>().value().as_string()
+}
+
+/// To a megabyte.
+fn largest_under(mut too_large: u64, fits: impl Fn(u64) -> bool) -> u64 {
+    let mut largest = 0;
+    while too_large - largest > 1_000_000 {
+        let middle = largest.midpoint(too_large);
+        *(if fits(middle) { &mut largest } else { &mut too_large }) = middle;
+    }
+    largest
 }
 
 fn mark_of(id: &str) -> String {

@@ -69,10 +69,12 @@ impl Surveyor {
         if options.model.entry().is_none() {
             models.push((options.model.clone(), self.other(shelf, options, inspect).await));
         }
-        for appraisal in models.iter_mut().filter_map(|(_, appraisal)| appraisal.as_mut().ok()) {
-            let needed = appraisal.download - appraisal.cached;
-            let free = async { shelf?.free_if_under(needed).await }.await;
-            appraisal.storage_missing = free.map_or(0, |free| needed - free);
+        let rest = |appraisal: &Appraisal| appraisal.download - appraisal.cached;
+        let most = models.iter().filter_map(|(_, known)| known.as_ref().ok()).map(rest).max();
+        if let Some(free) = async { shelf?.free_if_under(most?).await }.await {
+            for appraisal in models.iter_mut().filter_map(|(_, known)| known.as_mut().ok()) {
+                appraisal.storage_missing = rest(appraisal).saturating_sub(free);
+            }
         }
         models
     }
