@@ -79,13 +79,13 @@ impl Bench {
         for (name, text) in [
             ("call, long string", string.clone()),
             ("  maxLength 524288", json!({"type": "string", "maxLength": 524_288})),
-            ("  maxLength 10000", json!({"type": "string", "maxLength": 10_000})),
+            ("  maxLength 200000", json!({"type": "string", "maxLength": 200_000})),
             ("  pattern \\S", json!({"type": "string", "pattern": "\\S"})),
         ] {
             self.time_call(
                 name,
                 tool("t", &json!({"properties": {"text": text}})),
-                json!({"text": CODE}),
+                json!({"text": CODE.repeat(5)}),
             );
         }
         let lines: String = CODE.lines().map(|line| format!("+{line}\n")).collect();

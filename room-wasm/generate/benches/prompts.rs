@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pooled_generate::{Generator, Prompter, Ring};
 use pooled_protocol::pass::{Outcome, Pass, Picked, Stage, Want};
 use pooled_protocol::problem::Problem;
-use pooled_protocol::request::{Message, Request};
+use pooled_protocol::request::Request;
 
 use self::support::{ASKER, Deaf, ask, assets};
 

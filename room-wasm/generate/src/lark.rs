@@ -7,6 +7,9 @@ use llguidance::toktrie::{ApproximateTokEnv, InferenceCapabilities, TokEnv, TokT
 use llguidance::{ParserFactory, TokenParser};
 use serde_json::{Value, json};
 
+/// Starts the error of a schema that no value satisfies.
+pub const UNSATISFIABLE: &str = "Unsatisfiable schema: ";
+
 pub fn literal(text: &str) -> String {
     Value::from(text).to_string().replace('\x7f', "\\u007f")
 }
@@ -18,7 +21,11 @@ pub fn regex(pattern: &str) -> String {
 
 /// The values of a normal schema, spaced as `tojson` spaces them. An answer that comes back is
 /// then rendered as it was generated, and a model cannot pad without end.
-pub fn json(mut schema: Value, unicode_escapes: bool) -> String {
+pub fn json(schema: Value, unicode_escapes: bool) -> String {
+    format!("%json {}", with_options(schema, unicode_escapes))
+}
+
+fn with_options(mut schema: Value, unicode_escapes: bool) -> Value {
     schema["x-guidance"] = json!({
         "item_separator": ", ",
         "key_separator": ": ",
@@ -26,7 +33,7 @@ pub fn json(mut schema: Value, unicode_escapes: bool) -> String {
         "json_allowed_escapes": if unicode_escapes { "nrbtf\\\"u" } else { "nrbtf\\\"" },
         "json_allow_general_unicode_escapes": unicode_escapes,
     });
-    format!("%json {schema}")
+    schema
 }
 
 /// A whole grammar as one item of another.
@@ -45,6 +52,8 @@ pub fn factory(trie: TokTrie, slices: &[String]) -> ParserFactory {
         max_items_in_row: 20_000,
         step_max_items: 500_000,
         step_lexer_fuel: 1_000_000,
+        // Under a `maxLength`, each character of a string takes about ten.
+        max_lexer_states: 1_000_000,
         // Most of a schema is never reached, so its states are made when they are.
         precompute_large_lexemes: false,
         verbose_errors: false,
@@ -54,8 +63,26 @@ pub fn factory(trie: TokTrie, slices: &[String]) -> ParserFactory {
 }
 
 pub fn parser(factory: &ParserFactory, grammar: String) -> Result<TokenParser, String> {
-    let parser = factory.create_parser(TopLevelGrammar::from_lark(grammar));
-    let mut parser = parser.map_err(|error| format!("{error:#}"))?;
+    started(factory, TopLevelGrammar::from_lark(grammar))
+}
+
+/// The first mask also finds a grammar that cannot even start.
+pub fn check(factory: &ParserFactory, grammar: String) -> Result<(), String> {
+    parser(factory, grammar).and_then(first_mask)
+}
+
+/// Spares reading Lark, which takes longer than compiling most schemas.
+pub fn check_json(factory: &ParserFactory, schema: Value) -> Result<(), String> {
+    started(factory, TopLevelGrammar::from_json_schema(with_options(schema, true)))
+        .and_then(first_mask)
+}
+
+fn first_mask(mut parser: TokenParser) -> Result<(), String> {
+    parser.compute_mask().map(drop).map_err(|error| error.to_string())
+}
+
+fn started(factory: &ParserFactory, grammar: TopLevelGrammar) -> Result<TokenParser, String> {
+    let mut parser = factory.create_parser(grammar).map_err(|error| error.to_string())?;
     parser.start_without_prompt();
     Ok(parser)
 }

@@ -9,7 +9,7 @@ use pooled_protocol::request::ToolInput;
 use serde_json::{Value, json};
 
 use super::normal::{Keywords, normalize};
-use super::{Layout, Shape, patterns, xml};
+use super::{Layout, Shape, xml};
 use crate::dialect::Dialect;
 use crate::lark;
 
@@ -67,10 +67,8 @@ impl Compiler {
         let mut keywords = Keywords::default();
         let shape = match source {
             Source::Value | Source::Arguments => self.schema(source, text, &mut keywords),
-            Source::Text => self.text(json!({"type": "string"}), None),
-            Source::Regex => patterns::whole(text)
-                .ok_or_else(|| "is no regular expression without look-around".into())
-                .and_then(|pattern| self.text(json!({"type": "string", "pattern": pattern}), None)),
+            Source::Text => Ok(self.text(None)),
+            Source::Regex => self.lark(&format!("start: {}", lark::regex(text))),
             Source::Lark => self.lark(text),
         };
         Verdict { shape: shape.map(Arc::new), dropped: keywords.dropped.into_iter().collect() }
@@ -86,13 +84,14 @@ impl Compiler {
             if source == Source::Arguments {
                 schema["type"] = "object".into();
             }
-            let json = Shape { rule: lark::json(schema.clone(), true), layout: Layout::Json };
-            let shape = match self.tried(json) {
-                Ok(_) if source == Source::Arguments && self.dialect == Dialect::Xml => {
-                    self.tried(xml::arguments(&schema, keywords)?)
+            let shape = lark::check_json(&self.factory, schema.clone()).and_then(|()| {
+                match (source, self.dialect) {
+                    (Source::Arguments, Dialect::Xml) => {
+                        xml::arguments(&schema, keywords, &self.factory)
+                    }
+                    _ => Ok(Shape { rule: lark::json(schema, true), layout: Layout::Json }),
                 }
-                shape => shape,
-            };
+            });
             match shape {
                 Err(error) if ban_culprits(&error, &mut keywords.banned) => {}
                 shape => return shape.map_err(fault),
@@ -114,36 +113,22 @@ impl Compiler {
         if !lexer.can_rollback() || lexer.special_token_rx.is_some() {
             return Err("speaks of tokens, or uses `stop`".into());
         }
-        self.text(json!({"type": "string"}), Some(grammar))
+        lark::check(&self.factory, grammar.clone()).map_err(fault)?;
+        Ok(self.text(Some(grammar)))
     }
 
-    fn text(&self, string: Value, grammar: Option<String>) -> Result<Shape, String> {
+    fn text(&self, grammar: Option<String>) -> Shape {
+        if self.dialect == Dialect::Xml {
+            return xml::text(grammar);
+        }
         let key = ToolInput::TEXT_KEY;
         let schema = json!({
             "type": "object",
-            "properties": {key: string},
+            "properties": {key: {"type": "string"}},
             "required": [key],
             "additionalProperties": false,
         });
-        let shape = match (self.dialect, grammar) {
-            (Dialect::Xml, Some(grammar)) => xml::text(grammar),
-            (Dialect::Xml, None) => Shape {
-                layout: Layout::XmlText(None),
-                ..xml::arguments(&schema, &mut Keywords::default())?
-            },
-            (_, grammar) => Shape {
-                rule: lark::json(schema, grammar.is_none()),
-                layout: Layout::JsonText(grammar),
-            },
-        };
-        self.tried(shape).map_err(fault)
-    }
-
-    /// The first mask finds a grammar that cannot even start.
-    fn tried(&self, shape: Shape) -> Result<Shape, String> {
-        let mut parser = lark::parser(&self.factory, format!("start: {}", shape.rule))?;
-        parser.compute_mask().map_err(|error| error.to_string())?;
-        Ok(shape)
+        Shape { rule: lark::json(schema, grammar.is_none()), layout: Layout::JsonText(grammar) }
     }
 }
 
@@ -164,7 +149,7 @@ fn ban_culprits(error: &str, banned: &mut BTreeSet<&'static str>) -> bool {
 
 fn fault(error: String) -> String {
     let cause = lark::cause(error);
-    match cause.strip_prefix("Unsatisfiable schema: ") {
+    match cause.strip_prefix(lark::UNSATISFIABLE) {
         Some(cause) => format!("is satisfied by no value ({cause})"),
         None => format!("does not compile ({cause})"),
     }

@@ -27,7 +27,7 @@ use crate::history::History;
 /// Of sources and grammars. Once they take more, the verdicts are forgotten.
 const REMEMBERED_BYTES: usize = 16 << 20;
 /// For all of a request's schemas. The room answers nobody meanwhile.
-const CHECKING_TIME: Duration = Duration::from_secs(3);
+const CHECKING_TIME: Duration = Duration::from_secs(5);
 const MAX_NAME_CHARS: usize = 128;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,20 +56,28 @@ pub struct Shape {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Layout {
     Json,
-    /// Raw text is one argument, which must also follow this Lark grammar.
+    /// Raw text in a JSON string, and a Lark grammar for the text alone.
     JsonText(Option<String>),
-    XmlText(Option<String>),
     Xml {
         named: Vec<(String, Parameter)>,
         others: Parameter,
     },
+    XmlText(Parameter),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Parameter {
+    pub kind: Kind,
+    /// In Lark, for the value alone, where the call's rule takes any text.
+    pub grammar: Option<String>,
 }
 
 /// What an XML parameter holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Parameter {
+pub enum Kind {
     String,
-    Json,
+    /// JSON or a tool's raw text, which go out as they are written.
+    Verbatim,
     /// JSON if this rule takes it, else a string.
     Either(String),
 }

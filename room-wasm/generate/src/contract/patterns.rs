@@ -9,11 +9,6 @@ pub fn compiles(pattern: &str) -> bool {
     !pattern.contains("<stop>") && RegexBuilder::new().mk_regex_for_serach(&pattern).is_ok()
 }
 
-/// The `pattern` that asks for a match of the whole string.
-pub fn whole(regex: &str) -> Option<String> {
-    Some(format!("^(?:{regex})$")).filter(|pattern| compiles(regex) && compiles(pattern))
-}
-
 /// Matches the whole of each string in which `pattern` is found.
 pub fn containing(pattern: &str) -> Option<String> {
     let hir = regex_syntax::parse(&llguidance::regex_to_lark(pattern, "dw")).ok()?;

@@ -15,6 +15,7 @@ pub struct Values {
 
 pub enum Strings {
     None,
+    Listed(Vec<String>),
     /// Those of a Lark terminal.
     Some(String),
     All,
@@ -50,7 +51,7 @@ impl Values {
     }
 
     fn listed(values: &[Value]) -> Self {
-        let strings: Vec<_> = values.iter().filter_map(Value::as_str).map(literal).collect();
+        let strings: Vec<_> = values.iter().filter_map(Value::as_str).map(String::from).collect();
         let type_of = |value: &Value| match value {
             Value::String(_) => 0,
             Value::Null => type_bits("null"),
@@ -63,7 +64,7 @@ impl Values {
             other_types: values.iter().fold(0, |types, value| types | type_of(value)),
             strings: match strings.is_empty() {
                 true => Strings::None,
-                false => Strings::Some(strings.join(" | ")),
+                false => Strings::Listed(strings),
             },
         }
     }
@@ -72,7 +73,7 @@ impl Values {
         let strings = match (self.strings, other.strings) {
             (Strings::None, _) | (_, Strings::None) => Strings::None,
             (Strings::All, strings) | (strings, Strings::All) => strings,
-            (Strings::Some(a), Strings::Some(b)) => Strings::Some(format!("({a}) & ({b})")),
+            (a, b) => Strings::Some(format!("({}) & ({})", a.terminal(), b.terminal())),
         };
         Self { strings, other_types: self.other_types & other.other_types }
     }
@@ -81,9 +82,34 @@ impl Values {
         let strings = match (self.strings, other.strings) {
             (Strings::All, _) | (_, Strings::All) => Strings::All,
             (Strings::None, strings) | (strings, Strings::None) => strings,
-            (Strings::Some(a), Strings::Some(b)) => Strings::Some(format!("{a} | {b}")),
+            (Strings::Listed(mut a), Strings::Listed(b)) => {
+                a.extend(b);
+                Strings::Listed(a)
+            }
+            (a, b) => Strings::Some(format!("{} | {}", a.terminal(), b.terminal())),
         };
         Self { strings, other_types: self.other_types | other.other_types }
+    }
+}
+
+impl Strings {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Listed(strings) => strings.iter().map(|text| text.len() + 1).sum(),
+            Self::Some(terminal) => terminal.len(),
+            Self::None | Self::All => 0,
+        }
+    }
+
+    fn terminal(self) -> String {
+        match self {
+            Self::None => regex("[a&&b]"),
+            Self::Listed(strings) => {
+                strings.iter().map(|text| literal(text)).collect::<Vec<_>>().join(" | ")
+            }
+            Self::Some(terminal) => terminal,
+            Self::All => regex("(?s:.*)"),
+        }
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
+use llguidance::ParserFactory;
 use pooled_protocol::request::ToolInput;
 use serde_json::{Value, json};
 
 use super::normal::{Keywords, TYPES, list, normalize, reference};
 use super::values::{Strings, Values};
-use super::{Layout, Parameter, Shape};
+use super::{Kind, Layout, Parameter, Shape};
 use crate::dialect::{PARAMETER_CLOSE, PARAMETER_OPEN};
 use crate::lark::{self, literal, regex};
 
@@ -17,25 +18,37 @@ text: LINE* "</parameter>\n"
 LINE: /[^\n]*\n/ & ~"</parameter>\n"
 UNCLOSED: ~(/(?s:.*\n)?<\/parameter>(?s:\n.*)?/)
 "#;
+/// Text that a second parser holds to a grammar. Even an empty one has its line. Joined to the
+/// closing tag, a pattern would need a walk of the whole vocabulary for every token.
+const GUARDED: &str = "LINE text";
 /// They speak of the arguments as a whole.
 const UNENFORCEABLE: [&str; 5] =
     ["patternProperties", "minProperties", "maxProperties", "const", "enum"];
 /// Steps through references and unions, and bytes of grammar.
 const MAX_STEPS: usize = 50_000;
+const STEPS_TO_COMPILE: usize = 100;
 const MAX_DEPTH: usize = 32;
 const MAX_GRAMMAR_BYTES: usize = 1 << 20;
+const MAX_UNTRIED_BYTES: usize = 4_096;
 const MAX_FORMS: usize = 128;
-const TOO_LARGE: &str = "is too large for this model's form of calls";
+const TOO_LARGE: &str = "too large for this model's form of calls";
 
-pub fn arguments(normal: &Value, keywords: &mut Keywords) -> Result<Shape, String> {
-    let mut writer = Writer { normal, keywords, steps: 0, definitions: String::new(), rules: 0 };
+pub fn arguments(
+    normal: &Value,
+    keywords: &mut Keywords,
+    factory: &ParserFactory,
+) -> Result<Shape, String> {
+    let definitions = String::new();
+    let mut writer =
+        Writer { normal, keywords, factory, steps: 0, definitions, rules: 0, has_one_form: true };
     let forms = writer.forms(normal, 0)?;
+    writer.has_one_form = forms.len() == 1;
     let mut sequences = Vec::new();
     for form in &forms {
         sequences.extend(writer.sequence(form)?);
     }
     if sequences.is_empty() {
-        return Err("is satisfied by no arguments".into());
+        return Err(format!("{}no arguments fit", lark::UNSATISFIABLE));
     }
     // The reader does not know which form the model has taken.
     let mut named = Vec::<(String, Parameter)>::new();
@@ -47,21 +60,28 @@ pub fn arguments(normal: &Value, keywords: &mut Keywords) -> Result<Shape, Strin
     }
     let others = writer.parameter(forms.iter().map(|form| form.schema(None)))?;
     let rule = format!("({}){DEFINITIONS}{}", sequences.join(" | "), writer.definitions);
+    // Its parts are known to compile, and reading Lark takes longer than all of them.
+    if !writer.has_one_form || rule.len() > MAX_UNTRIED_BYTES {
+        lark::check(factory, format!("start: {rule}"))?;
+    }
     Ok(Shape { rule, layout: Layout::Xml { named, others } })
 }
 
-/// Raw text whose grammar is enforced apart. Even an empty one has its line.
-pub fn text(grammar: String) -> Shape {
-    let rule = format!("{} LINE text{DEFINITIONS}", opening(ToolInput::TEXT_KEY));
-    Shape { rule, layout: Layout::XmlText(Some(grammar)) }
+pub fn text(grammar: Option<String>) -> Shape {
+    let value = if grammar.is_some() { GUARDED } else { "text" };
+    let rule = format!("{} {value}{DEFINITIONS}", opening(ToolInput::TEXT_KEY));
+    Shape { rule, layout: Layout::XmlText(Parameter { kind: Kind::Verbatim, grammar }) }
 }
 
 struct Writer<'a> {
     normal: &'a Value,
     keywords: &'a mut Keywords,
+    factory: &'a ParserFactory,
     steps: usize,
     definitions: String,
     rules: usize,
+    /// Only then does a name tell the reader which grammar its value has.
+    has_one_form: bool,
 }
 
 /// One way to give the arguments. Each must satisfy all of its schemas.
@@ -109,7 +129,7 @@ impl<'a> Writer<'a> {
         let mut items = vec![literal("")];
         for &(name, _) in &form.properties {
             if name.contains('\n') {
-                return Err("has a property with a line break in its name".into());
+                return Err("a line break in the name of a property".into());
             }
             match (self.value(&form.schema(Some(name)))?, form.required.contains(&name)) {
                 (Some(value), true) => items.push(format!("{} {value}", opening(name))),
@@ -135,33 +155,54 @@ impl<'a> Writer<'a> {
         match strings {
             // JSON is text too, and the reader tells which it was.
             Strings::All => return Ok(Some("text".into())),
+            Strings::Listed(mut strings) => {
+                strings.retain(|text| !text.split('\n').any(|line| line == PARAMETER_CLOSE.trim()));
+                let closed = strings.iter().map(|text| literal(&[text, PARAMETER_CLOSE].concat()));
+                let closed: Vec<_> = closed.collect();
+                branches.extend(
+                    (!closed.is_empty()).then(|| self.define("STRING", closed.join(" | "))),
+                );
+            }
+            Strings::Some(_) if self.has_one_form => return Ok(Some(GUARDED.into())),
             Strings::Some(terminal) => {
                 branches.push(self.define("STRING", format!("(({terminal}) & UNCLOSED) {close}")));
             }
             Strings::None => {}
         }
         if other_types != 0 {
-            branches.push(format!("{} {close}", self.json(schema)?));
+            branches.extend(self.json(schema)?.map(|json| format!("{json} {close}")));
         }
         Ok((!branches.is_empty()).then(|| self.define("value", branches.join(" | "))))
     }
 
     fn parameter(&mut self, schemas: impl Iterator<Item = Value>) -> Result<Parameter, String> {
         let schema = json!({"anyOf": schemas.collect::<Vec<_>>()});
-        Ok(match self.values(&schema, 0)? {
-            Values { other_types: 0, .. } => Parameter::String,
-            Values { strings: Strings::None, .. } => Parameter::Json,
-            _ => Parameter::Either(self.json(&schema)?),
-        })
+        let Values { strings, other_types } = self.values(&schema, 0)?;
+        if matches!(strings, Strings::None) {
+            return Ok(Parameter { kind: Kind::Verbatim, grammar: None });
+        }
+        let json = if other_types == 0 { None } else { self.json(&schema)? };
+        let mut grammar = None;
+        if let (Strings::Some(terminal), true) = (strings, self.has_one_form) {
+            let json = json.as_ref().map(|json| format!(" | {json}")).unwrap_or_default();
+            let lark = format!("start: STRING{json}\nSTRING: {terminal}");
+            lark::check(self.factory, grammar.insert(lark).clone())?;
+            self.steps += STEPS_TO_COMPILE;
+        }
+        Ok(Parameter { kind: json.map_or(Kind::String, Kind::Either), grammar })
     }
 
-    /// The rule for the values that are no strings.
-    fn json(&mut self, schema: &Value) -> Result<String, String> {
+    /// The rule for the values that are no strings, if there are any.
+    fn json(&mut self, schema: &Value) -> Result<Option<String>, String> {
         let mut alone = normalize(self.normal, schema, false, self.keywords)?;
         alone["type"] = TYPES[1..].iter().copied().filter(|name| *name != "integer").collect();
-        let rule = lark::json(alone, true);
+        let rule = lark::json(alone.clone(), true);
         self.steps += rule.len() / (MAX_GRAMMAR_BYTES / MAX_STEPS);
-        Ok(rule)
+        match lark::check_json(self.factory, alone) {
+            Ok(()) => Ok(Some(rule)),
+            Err(error) if error.starts_with(lark::UNSATISFIABLE) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     fn values(&mut self, schema: &Value, depth: usize) -> Result<Values, String> {
@@ -176,9 +217,7 @@ impl<'a> Writer<'a> {
             }
             values = values.and(either);
         }
-        if let Strings::Some(terminal) = &values.strings {
-            self.steps += terminal.len() / 256;
-        }
+        self.steps += values.strings.bytes() / 256;
         Ok(values)
     }
 

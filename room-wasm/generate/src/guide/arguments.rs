@@ -11,7 +11,6 @@ use crate::text_stream::TextStream;
 
 /// What stands before a tool's raw text.
 const JSON_TEXT: &[u8] = b"{\"input\": \"";
-const XML_TEXT: &[u8] = b"<parameter=input>\n";
 
 pub struct Arguments<'a> {
     reader: Reader<'a>,
@@ -22,7 +21,7 @@ pub struct Arguments<'a> {
 enum Reader<'a> {
     Json(JsonObject),
     JsonText(JsonString),
-    Xml(Parameters<'a>),
+    Xml(Box<Parameters<'a>>),
 }
 
 /// Finds the end of an object.
@@ -44,24 +43,23 @@ struct JsonString {
 
 impl<'a> Arguments<'a> {
     pub fn new(layout: &'a Layout, tables: &'a Tables) -> Result<Self, Problem> {
-        let follow = |grammar: &Option<String>, position| {
-            grammar.as_ref().map(|grammar| TextGrammar::new(grammar, position, tables)).transpose()
-        };
-        let (reader, text_grammar) = match layout {
+        let (reader, grammar) = match layout {
             Layout::Json => (Reader::Json(JsonObject::default()), None),
             Layout::JsonText(grammar) => {
-                let reader = Reader::JsonText(JsonString::default());
-                (reader, follow(grammar, Position::BeforeJson(JSON_TEXT))?)
+                (Reader::JsonText(JsonString::default()), grammar.as_ref())
             }
             Layout::Xml { named, others } => {
-                (Reader::Xml(Parameters::object(named, others, tables)), None)
+                (Reader::Xml(Box::new(Parameters::object(named, others, tables))), None)
             }
-            Layout::XmlText(grammar) => {
-                let reader = Reader::Xml(Parameters::text(tables));
-                (reader, follow(grammar, Position::BeforeXml(XML_TEXT))?)
-            }
+            Layout::XmlText(text) => (Reader::Xml(Box::new(Parameters::text(text, tables))), None),
         };
-        Ok(Self { reader, text_grammar, characters: TextStream::default() })
+        let text_grammar = grammar
+            .map(|grammar| TextGrammar::new(grammar, Position::BeforeJson(JSON_TEXT), tables));
+        Ok(Self {
+            reader,
+            text_grammar: text_grammar.transpose()?,
+            characters: TextStream::default(),
+        })
     }
 
     /// The next fragment of the JSON object or raw text. Bytes after its end are ignored.
@@ -80,7 +78,10 @@ impl<'a> Arguments<'a> {
 
     /// Takes out the tokens that the call's own grammar cannot judge.
     pub fn narrow(&mut self, mask: &mut SimpleVob) -> Result<(), Problem> {
-        self.text_grammar.iter_mut().try_for_each(|grammar| grammar.narrow(mask))
+        match (&mut self.reader, &mut self.text_grammar) {
+            (Reader::Xml(parameters), _) => parameters.narrow(mask),
+            (_, grammar) => grammar.iter_mut().try_for_each(|grammar| grammar.narrow(mask)),
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 
-use llguidance::earley::SlicedBiasComputer;
 use llguidance::toktrie::{SimpleVob, TokRxInfo, TokTrie};
 use llguidance::{ParserFactory, TokenParser};
 use pooled_protocol::problem::{Code, Problem};
@@ -11,6 +10,10 @@ use crate::lark;
 use crate::tokenizer::Encoder;
 use crate::vocabulary::Vocabulary;
 
+/// Inside a string nearly all tokens are allowed, and a mask admits each of these sets at once: the
+/// first where the length is bounded. Every further set costs several copies of the trie.
+const SLICES: [&str; 2] = [r#"[^"\\\x00-\x1F\x7F]{1,16}"#, r#"[^"\\\x00-\x1F\x7F]+"#];
+
 /// Builds its tables when the first grammar is needed, so that plain chat never pays for them.
 #[derive(Default)]
 pub struct Grammars(OnceCell<Tables>);
@@ -18,7 +21,7 @@ pub struct Grammars(OnceCell<Tables>);
 pub struct Tables {
     factory: ParserFactory,
     encoder: Encoder,
-    /// The tokens without a quote, a backslash or a line break, and the trie of the others.
+    /// The tokens without a quote, a backslash, a line break or `<`, and the trie of the others.
     pub plain: SimpleVob,
     pub framing: TokTrie,
 }
@@ -49,13 +52,13 @@ impl Tables {
         let trie = TokTrie::from(&TokRxInfo::new(vocabulary.size(), end), &words);
         let (mut plain, mut framing) = (trie.alloc_token_set(), trie.alloc_token_set());
         for (token, word) in (0..).zip(&words) {
-            let may_frame = word.iter().any(|byte| b"\"\\\n".contains(byte));
+            let may_frame = word.iter().any(|byte| b"\"\\\n<".contains(byte));
             if may_frame { &mut framing } else { &mut plain }.allow_token(token);
         }
         Ok(Self {
             plain,
             framing: trie.filter(&framing),
-            factory: lark::factory(trie, &SlicedBiasComputer::json_slices()),
+            factory: lark::factory(trie, &SLICES.map(String::from)),
             encoder: Encoder::new(&vocabulary.source)?,
         })
     }

@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
+use llguidance::toktrie::SimpleVob;
 use pooled_protocol::problem::Problem;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::grammars::Tables;
-use crate::contract::Parameter;
+use super::text_grammar::{Position, TextGrammar};
+use crate::contract::{Kind, Parameter};
 use crate::dialect::{Dialect, PARAMETER_CLOSE, PARAMETER_OPEN};
 use crate::text_stream::TextStream;
 
@@ -17,8 +19,10 @@ static CLOSE: LazyLock<[String; 1]> = LazyLock::new(|| [PARAMETER_CLOSE.into()])
 const SNIFFED_BYTES: usize = 64;
 
 pub struct Parameters<'a> {
-    /// Those with a name, and the others. None for raw text.
-    kinds: Option<(&'a [(String, Parameter)], &'a Parameter)>,
+    named: &'a [(String, Parameter)],
+    others: &'a Parameter,
+    /// Without it the only value goes out bare.
+    is_object: bool,
     tables: &'a Tables,
     /// The line so far, between values.
     tag: Vec<u8>,
@@ -27,7 +31,8 @@ pub struct Parameters<'a> {
 }
 
 struct Reading<'a> {
-    kind: &'a Parameter,
+    kind: &'a Kind,
+    grammar: Option<TextGrammar<'a>>,
     /// It starts with the tag's line break, which in an empty value may also begin the closing.
     stream: TextStream<'static>,
     has_begun: bool,
@@ -41,21 +46,27 @@ impl<'a> Parameters<'a> {
         others: &'a Parameter,
         tables: &'a Tables,
     ) -> Self {
-        Self { kinds: Some((named, others)), ..Self::text(tables) }
+        Self {
+            named,
+            others,
+            is_object: true,
+            tables,
+            tag: Vec::new(),
+            value: None,
+            is_first: true,
+        }
     }
 
-    pub fn text(tables: &'a Tables) -> Self {
-        Self { kinds: None, tables, tag: Vec::new(), value: None, is_first: true }
+    pub fn text(text: &'a Parameter, tables: &'a Tables) -> Self {
+        Self { is_object: false, ..Self::object(&[], text, tables) }
     }
 
     pub fn read(&mut self, byte: u8, out: &mut Vec<u8>) -> Result<(), Problem> {
         let Some(value) = &mut self.value else {
             self.tag.push(byte);
-            if byte == b'\n' {
-                self.read_tag(out);
-            }
-            return Ok(());
+            return if byte == b'\n' { self.read_tag(out) } else { Ok(()) };
         };
+        value.grammar.iter_mut().try_for_each(|grammar| grammar.read(&[byte]))?;
         if value.read(byte, out) {
             value.finish(self.tables, out)?;
             self.value = None;
@@ -63,33 +74,67 @@ impl<'a> Parameters<'a> {
         Ok(())
     }
 
-    fn read_tag(&mut self, out: &mut Vec<u8>) {
-        let tag = String::from_utf8_lossy(&std::mem::take(&mut self.tag)).into_owned();
-        let name = tag.strip_prefix(PARAMETER_OPEN).and_then(|rest| rest.strip_suffix(">\n"));
+    pub fn narrow(&mut self, mask: &mut SimpleVob) -> Result<(), Problem> {
+        if let Some(value) = &mut self.value {
+            return value.grammar.iter_mut().try_for_each(|grammar| grammar.narrow(mask));
+        }
+        // A value's grammar starts after its tag, so no token may reach from one into the other.
+        let mut framing = mask.clone();
+        framing.sub(&self.tables.plain);
+        for token in framing.iter() {
+            let line = [&self.tag, self.tables.trie().token(token)].concat();
+            let line = String::from_utf8_lossy(&line);
+            if let Some((tag, rest)) = line.split_once('\n')
+                && !rest.is_empty()
+                && self.parameter(tag).is_some_and(|(_, parameter)| parameter.grammar.is_some())
+            {
+                mask.disallow_token(token);
+            }
+        }
+        Ok(())
+    }
+
+    /// The one that this tag opens, and its name.
+    fn parameter<'t>(&self, tag: &'t str) -> Option<(&'t str, &'a Parameter)> {
+        let name = tag.strip_prefix(PARAMETER_OPEN)?.strip_suffix('>')?;
+        let listed = self.named.iter().find(|known| known.0 == name);
+        Some((name, listed.map_or(self.others, |known| &known.1)))
+    }
+
+    fn read_tag(&mut self, out: &mut Vec<u8>) -> Result<(), Problem> {
+        let line = String::from_utf8_lossy(&std::mem::take(&mut self.tag)).into_owned();
         let is_first = std::mem::take(&mut self.is_first);
-        match (name, self.kinds) {
-            // Like JSON, raw text goes out as it is.
-            (Some(_), None) => self.value = Some(Reading::new(&Parameter::Json, out)),
-            (Some(name), Some((named, others))) => {
+        if let Some((name, parameter)) = self.parameter(&line[..line.len() - 1]) {
+            if self.is_object {
                 let before = if is_first { "{" } else { ", " };
                 out.extend(format!("{before}{}: ", Value::from(name)).bytes());
-                let listed = named.iter().find(|known| known.0 == name);
-                self.value = Some(Reading::new(listed.map_or(others, |known| &known.1), out));
             }
-            (None, Some(_)) if tag == Dialect::Xml.tail() => {
-                out.extend(if is_first { "{}" } else { "}" }.bytes());
-            }
-            (None, _) => {}
+            self.value = Some(Reading::new(parameter, self.tables, out)?);
+        } else if self.is_object && line == Dialect::Xml.tail() {
+            out.extend(if is_first { "{}" } else { "}" }.bytes());
         }
+        Ok(())
     }
 }
 
 impl<'a> Reading<'a> {
-    fn new(kind: &'a Parameter, out: &mut Vec<u8>) -> Self {
+    fn new(
+        parameter: &'a Parameter,
+        tables: &'a Tables,
+        out: &mut Vec<u8>,
+    ) -> Result<Self, Problem> {
+        let Parameter { kind, grammar } = parameter;
+        let grammar = grammar.as_ref().map(|lark| TextGrammar::new(lark, Position::Xml(0), tables));
         let mut stream = TextStream::new(&*CLOSE);
         stream.push(b"\n", None);
-        out.extend((*kind == Parameter::String).then_some(b'"'));
-        Self { kind, stream, has_begun: false, held: String::new() }
+        out.extend((*kind == Kind::String).then_some(b'"'));
+        Ok(Self {
+            kind,
+            grammar: grammar.transpose()?,
+            stream,
+            has_begun: false,
+            held: String::new(),
+        })
     }
 
     /// Says if the closing tag is complete.
@@ -99,9 +144,9 @@ impl<'a> Reading<'a> {
             let text = &released.text[usize::from(!self.has_begun)..];
             self.has_begun = true;
             match self.kind {
-                Parameter::String => escape(text, out),
-                Parameter::Json => out.extend(text.bytes()),
-                Parameter::Either(_) => self.hold(text, out),
+                Kind::String => escape(text, out),
+                Kind::Verbatim => out.extend(text.bytes()),
+                Kind::Either(_) => self.hold(text, out),
             }
         }
         released.stop.is_some()
@@ -119,13 +164,13 @@ impl<'a> Reading<'a> {
     }
 
     fn release_as_string(&mut self, out: &mut Vec<u8>) {
-        self.kind = &Parameter::String;
+        self.kind = &Kind::String;
         out.push(b'"');
         escape(&self.held, out);
     }
 
     fn finish(&mut self, tables: &Tables, out: &mut Vec<u8>) -> Result<(), Problem> {
-        if let Parameter::Either(rule) = self.kind {
+        if let Kind::Either(rule) = self.kind {
             // Where any text is allowed, nothing has held the model to the grammar's spacing.
             let json = crate::template::respace(&self.held);
             match json {
@@ -134,7 +179,7 @@ impl<'a> Reading<'a> {
                 _ => self.release_as_string(out),
             }
         }
-        out.extend((*self.kind == Parameter::String).then_some(b'"'));
+        out.extend((*self.kind == Kind::String).then_some(b'"'));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Holds a tool's raw text to its Lark grammar.
+//! Holds a tool's raw text, or the value of an XML parameter, to a grammar of its own.
 //!
 //! That speaks of the text alone, without the escapes or the closing tag that a call puts it in. So
 //! a second parser reads it. Most tokens mean to it what they spell; the others are decoded for it.
@@ -36,7 +36,6 @@ pub struct TextGrammar<'a> {
 pub enum Position {
     /// What is still to come before the text.
     BeforeJson(&'static [u8]),
-    BeforeXml(&'static [u8]),
     Json,
     Escape,
     /// This many bytes may begin the closing tag, and the parser has not seen them.
@@ -80,18 +79,36 @@ impl<'a> TextGrammar<'a> {
             return Ok(());
         }
         let mut allowed = self.parser.compute_mask().map_err(failure)?;
-        allowed.and(&self.tables.plain);
         let mut walked = &self.tables.framing;
-        if !matches!(self.position, Position::Json | Position::Xml(0)) {
-            allowed.set_all(false);
-            walked = self.tables.trie();
+        match self.position {
+            Position::Json | Position::Xml(0) => {}
+            Position::Xml(1) => allowed = self.mask_after_line_break()?,
+            _ => {
+                allowed.set_all(false);
+                walked = self.tables.trie();
+            }
         }
+        allowed.and(&self.tables.plain);
         self.parser.parser.with_recognizer(|parser| {
             let mut decoding = Decoding { parser, steps: vec![(self.position, 0)] };
             walked.add_bias(&mut decoding, &mut allowed, &[]);
         });
         mask.and(&allowed);
         if mask.is_zero() { Err(failure("a call cannot hold its text")) } else { Ok(()) }
+    }
+
+    /// Before a plain token, a line break turns out to be text.
+    fn mask_after_line_break(&mut self) -> Result<SimpleVob, Problem> {
+        let trie = self.tables.trie();
+        let is_text = |&token: &u32| self.parser.validate_token(token).unwrap_or(false);
+        let Some(line_break) = trie.token_id(b"\n").filter(is_text) else {
+            return Ok(trie.alloc_token_set());
+        };
+        self.parser.consume_token(line_break).map_err(failure)?;
+        let mask = self.parser.compute_mask().map_err(failure)?;
+        self.parser.rollback(1).map_err(failure)?;
+        self.parser.parser.invalidate_bias_cache();
+        Ok(mask)
     }
 }
 
@@ -100,9 +117,7 @@ impl Position {
         let step = |to, byte| Some(Step { to, held: &[], byte });
         match self {
             Self::BeforeJson(&[last]) if last == byte => step(Self::Json, None),
-            Self::BeforeXml(&[last]) if last == byte => step(Self::Xml(0), None),
             Self::BeforeJson(text) => step(Self::BeforeJson(text.strip_prefix(&[byte])?), None),
-            Self::BeforeXml(text) => step(Self::BeforeXml(text.strip_prefix(&[byte])?), None),
             Self::Json if byte == b'"' => step(Self::After, Some(END)),
             Self::Json if byte == b'\\' => step(Self::Escape, None),
             Self::Json => step(self, Some(byte)),

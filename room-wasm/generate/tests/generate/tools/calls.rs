@@ -220,6 +220,7 @@ fn xml_values_take_the_type_of_their_schema() {
         (json!({"type": ["string", "null"]}), "null", json!(null)),
         (json!({"type": ["string", "null"]}), "null and void", json!("null and void")),
         (json!({"type": "string", "nullable": true}), "true", json!("true")),
+        (json!({"anyOf": [{"const": "a"}, {"type": "integer", "enum": [0.5]}]}), "a", json!("a")),
         (json!({"enum": ["1", 2]}), "1", json!("1")),
         (json!({"enum": ["1", 2]}), "2", json!(2)),
         (at_least_5.clone(), "7", json!(7)),

@@ -33,6 +33,11 @@ fn schemas() -> Vec<Value> {
         json!({"allOf": [object(json!({"a": small})), object(json!({"b": {"type": "null"}}))],
                "properties": {"a": {"minimum": 600}, "b": {}}, "additionalProperties": false}),
         json!({"anyOf": [tagged("x", json!({"type": "boolean"})), tagged("y", small.clone())]}),
+        json!({"anyOf": [tagged("x", json!({"type": "string", "maxLength": 3})), tagged("y", json!({"enum": ["long one"]}))]}),
+        object(json!({
+            "some": {"type": ["string", "null"], "minLength": 5, "maxLength": 10_000},
+            "word": {"type": "string", "pattern": "^[^\\n]+$"},
+        })),
         json!({"type": "object", "additionalProperties": small, "required": ["a"]}),
         object(json!({
             "map": {"type": "object", "patternProperties": {"^x[0-9]$": small}, "additionalProperties": false},
