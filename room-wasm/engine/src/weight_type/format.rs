@@ -30,21 +30,26 @@ pub struct Format {
     pub has_floor: bool,
 }
 
+// Kernels need these as constants, and an incremental build inlines nothing unasked.
 impl Format {
     /// Quants are centred unless they stand on a floor.
+    #[inline(always)]
     pub const fn zero(self) -> u8 {
         if self.has_floor { 0 } else { 1 << (self.bits - 1) }
     }
 
+    #[inline(always)]
     pub const fn has_factors(self) -> bool {
         self.weights > BLOCK
     }
 
+    #[inline(always)]
     pub const fn scale_bytes(self) -> usize {
         if self.has_floor { 4 } else { 2 }
     }
 
     /// Scales and factors.
+    #[inline(always)]
     pub const fn header_bytes(self) -> usize {
         let factor_bits = if self.has_floor { 12 } else { 8 };
         let groups = if self.has_factors() { self.weights / self.group } else { 0 };
@@ -52,20 +57,24 @@ impl Format {
     }
 
     /// The bits of a quant that lie apart from its nibble, and so the words that 32 weights' take.
+    #[inline(always)]
     pub const fn high_bits(self) -> usize {
         self.bits % 4
     }
 
     /// Of 32 weights' high and low bits.
+    #[inline(always)]
     pub const fn quant_bytes(self) -> usize {
         self.bits * BLOCK / 8
     }
 
+    #[inline(always)]
     pub const fn block_bytes(self) -> usize {
         self.header_bytes() + self.weights / BLOCK * self.quant_bytes()
     }
 
     /// In each byte, as many ones as there are high bits.
+    #[inline(always)]
     pub const fn high_mask(self) -> u32 {
         0x0101_0101 * ((1 << self.high_bits()) - 1)
     }
