@@ -4,28 +4,27 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use futures::executor::block_on;
+use pooled_engine::Device;
 use pooled_engine::fixtures::{Arch, Files};
-use pooled_engine::{Device, WeightType};
 use pooled_protocol::options::{ExecutorChoice, Quant};
 
 use crate::cases::*;
+use crate::oracle::Oracle;
 use crate::oracle::Reference::{Exact, NumPy};
-use crate::oracle::{Oracle, flag};
 use crate::ring::{Ring, prompt};
 
 pub fn tiny(oracle: &Oracle) -> Result<()> {
     let mut table = Table::new("llama.cpp")?;
     let short = Probe { stride: 1, ..Probe::tiny() };
     let long = Probe { tokens: prompt(600), positions: vec![255, 256, 598, 599], stride: 1 };
-    let types = WeightType::ALL.map(|kind| (flag(kind), kind.is_quantized(), &short));
-    let mixes = ["q4_k_m", "mixed", "catalogue"].map(|mix| (mix.into(), true, &short));
-    let cases = [&types[..], &mixes, &[("f32".into(), false, &long)]].concat();
-    for arch in Arch::ALL {
-        for (quant, quantized, probe) in &cases {
+    // `mixed` has nine types in rotation, and `catalogue` those of the published files.
+    let cases = [("mixed", true, &short), ("catalogue", true, &short), ("f32", false, &long)];
+    for (quant, quantized, probe) in cases {
+        for arch in Arch::ALL.into_iter().rev() {
             let file = oracle.random(arch, quant, "tiny")?;
             let expected = oracle.expected(&file, probe, Exact)?;
             let model = format!("Random `{}`, {} tokens, {quant}", arch.name(), probe.tokens.len());
-            table.compare(&model, (&file, Quant::None), *quantized, probe, &expected)?;
+            table.compare(&model, (&file, Quant::None), quantized, probe, &expected)?;
         }
     }
     table.finish()

@@ -141,6 +141,6 @@ impl Oracle {
     }
 }
 
-pub fn flag(weight_type: WeightType) -> String {
+fn flag(weight_type: WeightType) -> String {
     format!("{weight_type:?}").to_lowercase()
 }

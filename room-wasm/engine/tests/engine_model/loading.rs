@@ -10,6 +10,7 @@ use pooled_engine::graph::{Capacity, Graph, MatrixShape};
 use pooled_engine::{Device, FileInfo, LoadedStage, Model, NoFiles, Source, StagePlan, WeightType};
 use pooled_protocol::catalogue::CATALOGUE;
 use pooled_protocol::options::{ExecutorChoice, Quant};
+use pooled_protocol::pass::{Outcome, Pass, Rows, Stage, Values, Want};
 use pooled_protocol::problem::{Code, Problem};
 
 use crate::assert_refused;
@@ -130,6 +131,20 @@ fn a_synthetic_model_gives_well_scaled_logits() {
     let logits = Ring(vec![stage]).logits(0, &prompt(9), 9);
     let deviation = (logits.iter().map(|x| x * x).sum::<f32>() / logits.len() as f32).sqrt();
     assert!((0.7..1.4).contains(&deviation), "{deviation}");
+}
+
+#[test]
+fn a_synthetic_layer_of_each_hybrid_runs_at_its_true_size() {
+    for (id, width) in [("qwen3.8-27b", 5_120), ("qwen3.6-35b-moe", 2_048)] {
+        let model = Model::synthetic(id, Quant::Q8_0).unwrap();
+        let plan = StagePlan { layers: 2..3, ends: false, ..StagePlan::whole(&model, 64) };
+        let stage = block_on(LoadedStage::load(&model, &NoFiles, &plan, &Device::Cpu, |_, _| {}));
+        let values = Values::pack(&vec![1.0; 64 * width], plan.wire);
+        let rows = Rows::Activations { layer: 2, count: 64, values };
+        let pass = Pass { pos: 0, ops: Vec::new(), rows, want: Want::Logits };
+        // A stage passes on only finite numbers.
+        assert!(matches!(block_on(stage.unwrap().run(pass)), Ok(Outcome::Forward(_))), "{id}");
+    }
 }
 
 #[test]

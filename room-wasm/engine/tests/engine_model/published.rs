@@ -70,12 +70,13 @@ fn dense_layer(layer: u64) -> Vec<Entry> {
     [mixer, network].concat()
 }
 
+/// The number of tensors in each type is what makes the size come out; their layers are a guess.
 fn mixture_layer(layer: u64) -> Vec<Entry> {
     let mixer = match layer {
         40 => attention(2048, [16, 2], [Q8_0; 3]),
         3 | 15 | 27 | 39 => attention(2048, [16, 2], [Q6_K, Q8_0, Q4_0]),
         _ if layer % 4 == 3 => attention(2048, [16, 2], [Q4_0, Q8_0, Q4_0]),
-        _ => delta_net(2048, 32, if layer > 21 { Q8_0 } else { Q4_0 }),
+        _ => delta_net(2048, 32, if layer > 20 { Q8_0 } else { Q4_0 }),
     };
     let (router, experts) = if layer == 40 { (BF16, Q8_0) } else { (F32, Q4_0) };
     let shared = if layer % 2 == 1 { Q5_0 } else { Q8_0 };
@@ -168,7 +169,7 @@ fn check(id: &str, file: &Gguf, counts: [usize; 2]) -> Model {
     assert_eq!([file.tensors.len(), floats.count()], counts);
     let bytes = catalogue::find(id).unwrap().bytes;
     let header = bytes as i64 - file.tensors.iter().map(|tensor| size(tensor) as i64).sum::<i64>();
-    // The true vocabulary and merges take 10.94 MB, and a template and the tensors' list 0.06.
+    // The true vocabulary and merges take 10.93 MB, and a template and the tensors' list 0.06.
     assert!((10_980_000..11_010_000).contains(&header), "a header of {header} bytes");
 
     let source = Hollow([FileInfo { name: "model.gguf".into(), size: bytes }], file.header(size));
