@@ -112,10 +112,18 @@ impl ModelName {
         match parts[..] {
             // The hub's cache names a folder `models--OWNER--REPO/snapshots/COMMIT`.
             [.., repo, "snapshots", _] => repo.rsplit("--").next().unwrap_or(repo),
-            [.., last] => last.strip_suffix(".gguf").unwrap_or(last),
+            [.., last] => last.strip_suffix(".gguf").map_or(last, without_part_number),
             [] => &name,
         }
         .to_owned()
+    }
+}
+
+/// The files of a split model end as `-00001-of-00003` does.
+fn without_part_number(name: &str) -> &str {
+    match name.rsplitn(4, '-').collect::<Vec<_>>()[..] {
+        [parts, "of", part, whole] if parts.len() == 5 && part.len() == 5 => whole,
+        _ => name,
     }
 }
 

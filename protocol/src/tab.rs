@@ -84,7 +84,9 @@ pub struct Appraisal {
     pub storage_missing: u64,
     /// In tokens.
     pub context: u32,
+    /// With the cache of other conversations, which gives way to `gb`.
     pub memory: u64,
+    pub least_memory: u64,
     /// Beyond `gb`, where that is given.
     pub memory_missing: Option<u64>,
 }

@@ -1,12 +1,12 @@
 //! Drives Claude Code, Codex and opencode against a room whose model follows a script.
 //!
-//! The arguments are the folder of `run.sh`, which runs one agent once, and a `qwen3` file with the
-//! real tokenizer and template.
+//! The arguments are the folder of `run.sh`, which runs one agent once, and a small model with one of
+//! Qwen's real tokenizers and templates. A third names one agent.
 
 use std::{env, fs};
 
 use pooled_tests::Home;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::process::Command;
 
 const TASK: &str = "Mend the greeting in hello.txt.";
@@ -16,14 +16,31 @@ struct Agent {
     name: &'static str,
     /// Its tool that runs a command, and that tool's argument.
     shell: [&'static str; 2],
-    /// What it prints, or what it asks the model, once it knows that the context is full.
+    /// Its tools to read and edit, and their arguments: the path, the old text and the new.
+    files: Option<[&'static str; 5]>,
+    /// What it prints once it knows that the context is full.
     on_overflow: &'static str,
 }
 
 const AGENTS: [Agent; 3] = [
-    Agent { name: "claude", shell: ["Bash", "command"], on_overflow: "rompt is too long" },
-    Agent { name: "codex", shell: ["exec_command", "cmd"], on_overflow: "ran out of room" },
-    Agent { name: "opencode", shell: ["bash", "command"], on_overflow: "ContextOverflowError" },
+    Agent {
+        name: "claude",
+        shell: ["Bash", "command"],
+        files: Some(["Read", "Edit", "file_path", "old_string", "new_string"]),
+        on_overflow: "rompt is too long",
+    },
+    Agent {
+        name: "codex",
+        shell: ["exec_command", "cmd"],
+        files: None,
+        on_overflow: "ran out of room",
+    },
+    Agent {
+        name: "opencode",
+        shell: ["bash", "command"],
+        files: Some(["read", "edit", "filePath", "oldString", "newString"]),
+        on_overflow: "ContextOverflowError",
+    },
 ];
 
 #[tokio::main]
@@ -58,12 +75,17 @@ impl Agent {
         let work = tempfile::tempdir().unwrap();
         let file = work.path().join("hello.txt");
         fs::write(&file, "Helo, world\n").unwrap();
-        let home = Home::scripted(Some(self.script(file.to_str().unwrap())));
+        let in_xml = String::from_utf8_lossy(&fs::read(model).unwrap()).contains("<function=");
+        let home = Home::scripted(Some(self.script(file.to_str().unwrap(), in_xml)));
         let mut pooled = home.up("native", &["--model", model, "--ctx", ctx]).await;
         let api = pooled.api().when_reachable().await;
 
         let mut agent = Command::new(format!("{clients}/run.sh"));
         agent.args([self.name, &api.origin, TASK]).env("POOLED_WORKDIR", work.path());
+        if ctx != "32768" {
+            // An agent whose own prompt does not fit may compact without end.
+            agent.env("POOLED_TIMEOUT", "45");
+        }
         let output = agent.args(self.flags()).output().await.unwrap();
         let turn = |line: &Value| Some((line["prompt"].as_u64()?, line["cached"].as_u64()?));
         let mut turns: Vec<_> = pooled.drain().iter().filter_map(turn).collect();
@@ -76,41 +98,49 @@ impl Agent {
         if self.name == "opencode" { &["--format", "json"] } else { &[] }
     }
 
-    /// Each call holds the cue of the next.
-    fn script(&self, file: &str) -> Value {
-        let call = |name: &str, arguments: String| {
-            format!(
-                "<tool_call>\n{{\"name\": \"{name}\", \"arguments\": {{{arguments}}}}}\n</tool_call>"
-            )
-        };
+    /// Each answer holds the cue of the next.
+    fn script(&self, file: &str, in_xml: bool) -> Value {
+        let call = |name, arguments: &[(&str, &str)]| call(name, arguments, in_xml);
         let [shell, key] = self.shell;
-        let run = |command: &str| call(shell, format!(r#""{key}": "{command}""#));
-        let (read, edit) = match self.name {
-            "claude" => (
-                call("Read", format!(r#""file_path": "{file}""#)),
-                call(
-                    "Edit",
-                    format!(
-                        r#""file_path": "{file}", "old_string": "Helo", "new_string": "Hello""#
-                    ),
-                ),
+        let run = |command| call(shell, &[(key, command)]);
+        let (read, edit) = match self.files {
+            Some([read, edit, path, old, new]) => (
+                call(read, &[(path, file)]),
+                call(edit, &[(path, file), (old, "Helo"), (new, "Hello")]),
             ),
-            "opencode" => (
-                call("read", format!(r#""filePath": "{file}""#)),
-                call(
-                    "edit",
-                    format!(r#""filePath": "{file}", "oldString": "Helo", "newString": "Hello""#),
-                ),
-            ),
-            _ => (run("cat hello.txt"), run("sed -i s/Helo/Hello/ hello.txt")),
+            None => (run("cat hello.txt"), run("sed -i s/Helo/Hello/ hello.txt")),
         };
-        json!({
-            TASK: format!("I will look around.\n{}\n{}", run("ls"), run("echo cue-one")),
-            "cue-one": format!("Reading it, cue-two.\n{read}"),
-            "cue-two": format!("Editing it, cue-three.\n{edit}"),
-            "cue-three": format!("Checking it.\n{}", run("echo cue-four")),
-            "cue-four": DONE,
-        })
+        let answers = [
+            (
+                TASK,
+                format!(
+                    "I will look around.{}{}",
+                    run("ls"),
+                    run("echo cue-one").replacen("\n\n", "\n", 1)
+                ),
+            ),
+            ("cue-one", format!("Reading it, cue-two.{read}")),
+            ("cue-two", format!("Editing it, cue-three.{edit}")),
+            ("cue-three", format!("Checking it.{}", run("echo cue-four"))),
+            ("cue-four", DONE.into()),
+        ];
+        let reasoning = if self.name == "claude" { "<think>\nOne step.\n</think>\n\n" } else { "" };
+        answers.into_iter().map(|(cue, answer)| (cue, format!("{reasoning}{answer}"))).collect()
+    }
+}
+
+/// As it follows text, in Qwen3.6's form or in Qwen3's.
+fn call(name: &str, arguments: &[(&str, &str)], in_xml: bool) -> String {
+    let arguments = arguments.iter();
+    if in_xml {
+        let parameters =
+            arguments.map(|(key, value)| format!("<parameter={key}>\n{value}\n</parameter>\n"));
+        let parameters: String = parameters.collect();
+        format!("\n\n<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>")
+    } else {
+        let pairs: Vec<_> = arguments.map(|(key, value)| format!("{key:?}: {value:?}")).collect();
+        let pairs = pairs.join(", ");
+        format!("\n<tool_call>\n{{\"name\": {name:?}, \"arguments\": {{{pairs}}}}}\n</tool_call>")
     }
 }
 

@@ -47,15 +47,17 @@ pub fn download(&Appraisal { download, cached, .. }: &Appraisal) -> String {
     }
 }
 
-/// Such as "3.8 GB of memory at 16,384 tokens · fits".
+/// Such as "5.8 GB of memory at 16,384 tokens · 3.7 GB at least · fits".
 pub fn needs(appraisal: &Appraisal) -> String {
-    let &Appraisal { memory, context, memory_missing, storage_missing, .. } = appraisal;
+    let &Appraisal { memory, least_memory, context, memory_missing, storage_missing, .. } =
+        appraisal;
     let verdict = |missing| match missing {
         0 => "fits".into(),
         _ => format!("{} missing", bytes(missing)),
     };
     dotted([
         Some(format!("{} of memory at {}", bytes(memory), count(context, "token"))),
+        (bytes(least_memory) != bytes(memory)).then(|| format!("{} at least", bytes(least_memory))),
         memory_missing.map(verdict),
         (storage_missing > 0).then(|| format!("storage is {} short", bytes(storage_missing))),
     ])
@@ -199,6 +201,6 @@ fn ordinal(number: usize) -> String {
     format!("{number}{suffix}")
 }
 
-fn dotted(parts: [Option<String>; 3]) -> String {
+fn dotted(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

@@ -44,6 +44,7 @@ fn a_models_id_hides_the_hosts_folders() {
         (r"C:\models\Smol\", "Smol"),
         ("hf:owner/repo", "repo"),
         ("hf:owner/repo/m.gguf", "m"),
+        ("big-Q4_0-00002-of-00003.gguf", "big-Q4_0"),
         ("hf:owner/repo/model.safetensors", "repo"),
         ("/cache/models--owner--repo/snapshots/12fd25f7/", "repo"),
     ];

@@ -4,6 +4,7 @@
 //! Worker or thread, since a pass can block for seconds while heartbeats and counting must go on.
 //! The two exchange only [`runner::Order`]s and [`runner::Report`]s.
 
+pub mod budget;
 pub mod context;
 mod host;
 pub mod hub;

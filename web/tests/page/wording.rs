@@ -15,7 +15,13 @@ fn downloaded(done: u64, total: u64) -> Progress {
 #[test]
 fn a_row_of_the_picker_says_what_is_cached_and_what_is_missing() {
     let (download, memory) = (20_836 * MB, 22_040 * MB);
-    let plain = Appraisal { download, memory, context: 32_768, ..Appraisal::default() };
+    let plain = Appraisal {
+        download,
+        memory,
+        least_memory: memory,
+        context: 32_768,
+        ..Appraisal::default()
+    };
     let downloads = [0, 3_100 * MB, download].map(|cached| Appraisal { cached, ..plain });
     let expected = ["20.8 GB", "3.1 GB of 20.8 GB cached", "20.8 GB, cached"];
     assert_eq!(downloads.each_ref().map(wording::download), expected);
@@ -30,6 +36,8 @@ fn a_row_of_the_picker_says_what_is_cached_and_what_is_missing() {
         assert_eq!(wording::needs(&row), format!("22.0 GB of memory at 32,768 tokens{verdict}"));
         assert_eq!(wording::is_short(&row), is_short);
     }
+    let with_cache = wording::needs(&Appraisal { memory: 24_000 * MB, ..plain });
+    assert_eq!(with_cache, "24.0 GB of memory at 32,768 tokens · 22.0 GB at least");
 }
 
 #[test]

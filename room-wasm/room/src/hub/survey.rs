@@ -2,13 +2,13 @@
 
 use pooled_engine::{Model, Source, StagePlan};
 use pooled_protocol::catalogue::{CATALOGUE, Entry};
-use pooled_protocol::options::{ModelName, ModelOptions, Quant};
+use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{Appraisal, CachedModel};
 
 use super::{Found, Http, Listing, RemoteFiles, Shelf};
-use crate::context;
 use crate::loading::vet;
+use crate::{budget, context};
 
 pub type Appraisals = Vec<(ModelName, Result<Appraisal, Problem>)>;
 
@@ -116,9 +116,17 @@ fn appraise_entry(
 fn appraise_memory(model: &Model, entry: Option<&Entry>, options: &ModelOptions) -> Appraisal {
     let rule = entry.map(|entry| entry.context);
     let at = |context| {
-        let memory = model.memory_needed(&StagePlan::whole(model, context));
-        let missing = |gb| memory.saturating_sub((f64::from(gb) * 1e9) as u64);
-        Appraisal { context, memory, memory_missing: options.gb.map(missing), ..Default::default() }
+        let least_memory = model.memory_needed(&StagePlan::whole(model, context));
+        let limit = budget::limit(options, options.executor == ExecutorChoice::Cpu);
+        let memory = budget::memory_taken(model, context, limit);
+        let missing = |gb| least_memory.saturating_sub((f64::from(gb) * 1e9) as u64);
+        Appraisal {
+            context,
+            memory,
+            least_memory,
+            memory_missing: options.gb.map(missing),
+            ..Default::default()
+        }
     };
     let candidates = context::candidates(options.ctx, rule, model.max_context());
     let appraisals = candidates.into_iter().map(at);

@@ -5,7 +5,8 @@ use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
 use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{ModelView, Progress};
-use pooled_room::loading::{Machine, checkpoints, load, slots};
+use pooled_room::budget::{checkpoints, memory_taken, slots};
+use pooled_room::loading::{Machine, load};
 
 /// Has a tiny model, whatever is asked for.
 pub struct Tiny(pub Arch);
@@ -103,6 +104,8 @@ fn three_checkpoints_are_needed_and_more_share_what_is_left_with_the_slots() {
         let loaded = block_on(load(&Tiny(Arch::Qwen35), &options, &|_| {})).unwrap();
         assert_eq!((loaded.context, loaded.stage.checkpoints()), (16_384, Some(expected)));
         let slots = u64::from(loaded.stage.slots()) * model.slot_bytes(&plan);
-        assert!(slots + u64::from(expected - 3) * each <= spare);
+        let cache = slots + u64::from(expected - 3) * each;
+        assert!(cache <= spare);
+        assert_eq!(memory_taken(&model, 16_384, needed + spare), needed + cache);
     }
 }
