@@ -44,7 +44,10 @@ impl Oracle {
         let file = self.scratch(&format!("{}-{size}.gguf", arch.name()));
         let script = ["make_tiny.py", "--arch", arch.name(), "--quant", quant, "--size", size];
         let draft = if arch.is_hybrid() { &["--mtp"][..] } else { &[] };
-        self.run(&[&script, draft].concat(), &[&file])?;
+        // With the first seed, two experts are so close that int8 activations swap them.
+        let near_tie = (arch, quant, size) == (Arch::Qwen35Moe, "catalogue", "tiny");
+        let seed = ["--seed", if near_tie { "1" } else { "0" }];
+        self.run(&[&script, draft, &seed].concat(), &[&file])?;
         Ok(file)
     }
 
