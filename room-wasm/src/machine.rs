@@ -76,6 +76,11 @@ impl Machine for Tab {
         Ok((remote(&listing), Some(notice)))
     }
 
+    /// A wasm module has 4.29.
+    fn cpu_gb(&self) -> f32 {
+        4.1
+    }
+
     async fn breathe(&self) {
         self.echo.port1().post_message(&JsValue::NULL).expect("null can be posted");
         self.echoes.lock().await.next().await;

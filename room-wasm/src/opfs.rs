@@ -58,8 +58,11 @@ impl Opfs {
     /// Every revision of a model, whole or not, but no file that another model has too.
     pub async fn remove(&self, name: &ModelName) -> Result<(), Problem> {
         self.remove_where(|_, listing| listing.name() == *name).await.map_err(|cause| {
+            if cause.code == Code::Forbidden {
+                return cause;
+            }
             let message =
-                format!("{name} cannot be removed ({cause}): cancel its download in every tab.");
+                format!("{name} cannot be removed ({cause}): clear this site's data instead.");
             Problem::new(Code::Forbidden, message)
         })
     }
@@ -288,7 +291,11 @@ fn at(offset: u64) -> FileSystemReadWriteOptions {
     options
 }
 
-/// Its message is a clause, for the notice that the model runs uncached.
+/// The message of `StorageFull` is a clause, for the notice that the model runs uncached.
 fn failed(error: JsValue) -> Problem {
+    if error.unchecked_ref::<js_sys::Error>().name() == "NoModificationAllowedError" {
+        let message = "Another tab is downloading this model: wait for it, or cancel it there.";
+        return Problem::new(Code::Forbidden, message);
+    }
     Problem::new(Code::StorageFull, describe(error).trim_end_matches('.'))
 }

@@ -26,6 +26,15 @@ impl Machine for Computer {
         Ok((repaired(options, progress, looks_damaged).await?, None))
     }
 
+    /// Nine tenths of the machine's memory, or of its container's.
+    fn cpu_gb(&self) -> f32 {
+        let Ok(mut system) = sysinfo::System::new() else { return f32::INFINITY };
+        system.refresh_memory();
+        let bytes =
+            system.cgroup_limits().map_or(system.total_memory(), |group| group.total_memory);
+        0.9 * bytes as f32 / 1e9
+    }
+
     /// Another thread's messages arrive without it.
     async fn breathe(&self) {}
 }

@@ -22,6 +22,10 @@ pub trait Machine {
         progress: &impl Fn(Progress),
     ) -> Result<(Self::Files, Option<String>), Problem>;
 
+    /// The memory that a model on the CPU may take unless the host sets `gb`. Allocations there
+    /// succeed beyond it, and the process is killed later.
+    fn cpu_gb(&self) -> f32;
+
     /// Lets messages in. A Worker hears none while it computes.
     async fn breathe(&self);
 
@@ -78,8 +82,17 @@ pub async fn load(
 ) -> Result<Loaded, Problem> {
     // The device first: nobody should download gigabytes to learn that there is no GPU.
     let (device, device_notice) = Device::choose(options.executor).await?;
-    let (files, files_notice) = machine.obtain(options, progress).await?;
-    let Vetted { model, text, wished, contexts } = vet(&files, options).await?;
+    let own_limit =
+        (matches!(device, Device::Cpu) && options.gb.is_none()).then(|| machine.cpu_gb());
+    let options = &ModelOptions { gb: options.gb.or(own_limit), ..options.clone() };
+    let explain = |problem: Problem| match own_limit {
+        Some(gb) if problem.code == Code::RoomShort => {
+            too_large_for_cpu(options, gb, &device_notice)
+        }
+        _ => problem,
+    };
+    let (files, files_notice) = machine.obtain(options, progress).await.map_err(explain)?;
+    let Vetted { model, text, wished, contexts } = vet(&files, options).await.map_err(explain)?;
     let mut contexts = contexts.into_iter().peekable();
     let (mut stage, context) = loop {
         let context = contexts.next().expect("the last context ends the loop");
@@ -112,6 +125,16 @@ pub async fn load(
         notices: [device_notice, files_notice, context_notice].into_iter().flatten().collect(),
     };
     Ok(Loaded { stage, context, text, view })
+}
+
+fn too_large_for_cpu(options: &ModelOptions, gb: f32, why_cpu: &Option<String>) -> Problem {
+    let message = format!(
+        "{} needs more than the {gb:.1} GB that it can have on this CPU: lower `ctx`, or pick a \
+         smaller model. {}",
+        options.model.id(),
+        why_cpu.as_deref().unwrap_or_default()
+    );
+    Problem::new(Code::RoomShort, message.trim_end())
 }
 
 /// Loads a model, or the shapes of `synthetic:ID`, and times it.

@@ -36,6 +36,10 @@ impl Machine for Scripted {
         Computer.obtain(options, progress).await
     }
 
+    fn cpu_gb(&self) -> f32 {
+        Computer.cpu_gb()
+    }
+
     async fn breathe(&self) {}
 
     fn stage(&self, loaded: LoadedStage, vocabulary: Vocabulary) -> impl Stage {

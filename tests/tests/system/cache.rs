@@ -68,3 +68,16 @@ async fn a_blob_that_another_snapshot_uses_stays() {
     assert_eq!(fs::read(anothers).unwrap(), content);
     assert_eq!(fs::read_dir(home.path().join(REPO).join("blobs")).unwrap().count(), 1);
 }
+
+#[tokio::test]
+async fn weights_of_another_format_keep_their_configuration() {
+    let hub = MockHub::start(fixtures::safetensors(Arch::Llama, 1)).await;
+    let home = Home::with_hub(&hub);
+    let snapshot = Path::new(home.run(&["pull", MockHub::MODEL]).await.result()).to_owned();
+    fs::write(snapshot.join("pytorch_model.bin"), "weights").unwrap();
+
+    home.run(&["cache", "remove", MockHub::MODEL]).await.result();
+    assert_eq!(listed(&home).await, json!([]));
+    let stays = ["config.json", "tokenizer.json", "model.safetensors"];
+    assert_eq!(stays.map(|name| snapshot.join(name).exists()), [true, true, false]);
+}

@@ -45,7 +45,7 @@ impl HubCache {
             self.downloads().into_iter().partition(|listing| listing.name() == *name);
         let _locks = self.lock_all(&own)?;
         let revisions = self.revisions().into_iter().filter(|revision| revision.name == *name);
-        let links: Vec<_> = revisions.flat_map(|revision| revision.links).collect();
+        let links: Vec<_> = revisions.flat_map(|revision| unshared(revision.links)).collect();
 
         let (drafts, others_drafts) = (self.paths(&own), self.paths(&others));
         let mut blobs: Vec<_> = children(&repo.join("blobs")).collect();
@@ -87,6 +87,15 @@ impl HubCache {
         let files = downloads.iter().flat_map(|all| all.files.iter().map(move |file| (all, file)));
         files.flat_map(|(all, file)| [self.blob(all, file), self.incomplete(all, file)]).collect()
     }
+}
+
+/// Where other weights stay in the snapshot, they still need its configuration and tokenizer.
+fn unshared(mut links: Vec<PathBuf>) -> Vec<PathBuf> {
+    let folder = links.first().and_then(|link| link.parent()).map(Path::to_owned);
+    if folder.is_some_and(|folder| files_under(&folder).any(|file| !links.contains(&file))) {
+        links.retain(|link| link.extension().is_none_or(|end| end != "json" && end != "jinja"));
+    }
+    links
 }
 
 /// Symbolic and hard links alike.

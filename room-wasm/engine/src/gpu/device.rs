@@ -65,14 +65,23 @@ impl Gpu {
     async fn open_with(
         limits: impl FnOnce(&wgpu::Adapter) -> wgpu::Limits,
     ) -> Result<Self, Problem> {
-        let instance =
-            wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+        // A driver would rather page than refuse, and a full device is lost at its next allocation.
+        descriptor.memory_budget_thresholds.for_resource_creation = Some(95);
+        let instance = wgpu::Instance::new(descriptor);
         let power_preference = wgpu::PowerPreference::HighPerformance;
         let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
         let adapter =
             instance.request_adapter(&options).await.map_err(|_| no_gpu("there is no adapter"))?;
-        let wanted =
-            wgpu::DeviceDescriptor { required_limits: limits(&adapter), ..Default::default() };
+        // In the default blocks of 256 MiB, each stack of experts would waste 112.
+        let block = 16 << 20;
+        let wanted = wgpu::DeviceDescriptor {
+            required_limits: limits(&adapter),
+            memory_hints: wgpu::MemoryHints::Manual {
+                suballocated_device_memory_block_size: block..block,
+            },
+            ..Default::default()
+        };
         let (device, queue) = adapter.request_device(&wanted).await.map_err(no_gpu)?;
 
         let fault = Arc::<OnceLock<Problem>>::default();

@@ -59,20 +59,19 @@ impl LoadedStage {
         let blueprint = model.blueprint(plan);
         let max_rows = device.max_rows().min(plan.context);
         let capacity = Capacity { context: plan.context as usize, rows: max_rows as usize };
-        let mut executor = device.executor(&blueprint.graph, capacity).await?;
-        match &model.tensors {
-            Some(tensors) => {
-                load::stream(&mut executor, &blueprint, tensors, source, progress).await?
-            }
-            None => synthetic::fill(&mut executor, &blueprint, progress).await?,
-        }
-        executor.finish_loading().await?;
+        let executor = device.executor(&blueprint.graph, capacity).await?;
         let (layers, width, vocabulary) = (model.layers(), model.config.width, model.vocabulary());
         let (plan, ledger) = (plan.clone(), Ledger::default());
         let mut stage = Self { executor, plan, layers, width, vocabulary, max_rows, ledger };
         if model.is_recurrent() {
             stage.allocate_checkpoints(Self::LEAST_CHECKPOINTS).await?;
         }
+        let executor = &mut stage.executor;
+        match &model.tensors {
+            Some(tensors) => load::stream(executor, &blueprint, tensors, source, progress).await?,
+            None => synthetic::fill(executor, &blueprint, progress).await?,
+        }
+        executor.finish_loading().await?;
         Ok(stage)
     }
 

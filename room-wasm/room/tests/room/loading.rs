@@ -22,6 +22,10 @@ impl Machine for Tiny {
         Ok((files(self.0), None))
     }
 
+    fn cpu_gb(&self) -> f32 {
+        0.5
+    }
+
     async fn breathe(&self) {}
 }
 
@@ -82,6 +86,16 @@ fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
         let loaded = block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).unwrap();
         assert_eq!((loaded.context, loaded.stage.slots()), (16_384, expected));
     }
+}
+
+#[test]
+fn the_cpu_is_held_to_the_machines_memory_unless_the_host_says_otherwise() {
+    let defaults = ModelOptions::new(ModelName::Path("tiny".into()));
+    let options = ModelOptions { ctx: Some(262_144), executor: ExecutorChoice::Cpu, ..defaults };
+    let refusal = block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).err().unwrap();
+    assert!(refusal.message.contains("more than the 0.5 GB that it can have"), "{refusal}");
+    let insisting = ModelOptions { gb: Some(1.0), ..options };
+    assert_eq!(block_on(load(&Tiny(Arch::Qwen3), &insisting, &|_| {})).unwrap().context, 262_144);
 }
 
 #[test]
