@@ -71,8 +71,9 @@ impl Reader<'_> {
         if self.dropped_calls.contains(id) {
             return Ok(false);
         }
-        let mut text =
-            read::join_parts(&block.get("content"), |part| self.block(part, read::output_part))?;
+        let output = block.get("content");
+        let reader = read::output_reader(&output);
+        let mut text = read::join_parts(&output, |part| self.block(part, reader))?;
         if block.get("is_error").flag()? == Some(true) {
             text.insert_str(0, "Error: ");
         }

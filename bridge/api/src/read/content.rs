@@ -12,7 +12,7 @@ pub fn content(field: &Field) -> Result<String, ApiError> {
 }
 
 pub fn tool_output(field: &Field) -> Result<String, ApiError> {
-    join_parts(field, output_part)
+    join_parts(field, output_reader(field))
 }
 
 /// A part that reads as no text leaves no trace.
@@ -34,12 +34,28 @@ pub fn part(part: &Field) -> Result<String, ApiError> {
     })
 }
 
-/// Refuses no kind of part: a client replays its history, so one refusal would end the conversation.
-pub fn output_part(part: &Field) -> Result<String, ApiError> {
-    Ok(known_part(part)?.unwrap_or_else(|| match part.value["type"] {
-        Value::String(_) => note("content"),
+/// Reads the parts of a tool's `output`. It refuses none: a client replays its history, so one
+/// refusal would end the conversation.
+pub fn output_reader(output: &Field) -> fn(&Field) -> Result<String, ApiError> {
+    if output.value.is_array() {
+        listed_output
+    } else {
+        |part| Ok(known_output(part).unwrap_or_else(|| part.value.to_string()))
+    }
+}
+
+/// In a list, an unknown `type` marks a part such as audio.
+fn listed_output(part: &Field) -> Result<String, ApiError> {
+    Ok(known_output(part).unwrap_or_else(|| match part.value["type"].as_str() {
+        Some(_) if known_part(part).is_ok() => note("content"),
         _ => part.value.to_string(),
     }))
+}
+
+/// None for a tool's own data, which may well have a `text` among its keys.
+fn known_output(part: &Field) -> Option<String> {
+    let has_more = part.value.as_object().is_some_and(|object| object.len() > 1);
+    if has_more && !part.value["type"].is_string() { None } else { known_part(part).ok()? }
 }
 
 /// The vendors' names for parts do not clash, so every API takes them all.

@@ -1,7 +1,5 @@
 //! Puts a conversation into the form that chat templates expect.
 
-use std::collections::HashMap;
-
 use pooled_protocol::request::{Call, Message, Request};
 use serde_json::Value;
 
@@ -66,27 +64,16 @@ impl History {
 
     /// A request with this conversation and every default.
     pub fn into_request(mut self, field: &Field) -> Result<Request, ApiError> {
+        if self.messages.is_empty() && !self.system.is_empty() && !field.one_or_many().is_empty() {
+            // Templates want a question, and the instructions are all there is to answer.
+            self.messages.push(Message::User(std::mem::take(&mut self.system)));
+        }
         if self.messages.is_empty() {
             return Err(field.require("the conversation")?.error("holds no user message: add one"));
-        }
-        let is_result = |message: &Message| matches!(message, Message::ToolResult { .. });
-        for run in self.messages.chunk_by_mut(|_, next| is_result(next)) {
-            if let [Message::Assistant { calls, .. }, results @ ..] = run {
-                sort_results(calls, results);
-            }
         }
         let system = Some(self.system).filter(|system| !system.is_empty());
         Ok(Request { system, ..Request::new(self.messages) })
     }
-}
-
-/// Templates show no ids, so only its place ties a result to its call. Unmatched ones go last.
-fn sort_results(calls: &[Call], results: &mut [Message]) {
-    let places: HashMap<_, _> = calls.iter().map(|call| &call.id).zip(0..).collect();
-    results.sort_by_key(|result| match result {
-        Message::ToolResult { call_id, .. } => places.get(call_id).copied().unwrap_or(usize::MAX),
-        _ => usize::MAX,
-    });
 }
 
 /// `arguments` is an object or the text of one; anything else becomes `{}`. Good text is kept as it

@@ -7,7 +7,7 @@ mod json;
 mod settings;
 mod tools;
 
-pub use self::content::{content, join_parts, output_part, part, tool_output};
+pub use self::content::{content, join_parts, output_reader, part, tool_output};
 pub use self::field::Field;
 pub use self::history::{History, past_call};
 pub use self::json::parse_json;

@@ -65,7 +65,7 @@ async fn every_setting_reaches_the_room() {
 }
 
 #[tokio::test]
-async fn a_history_is_merged_and_its_results_sorted() {
+async fn a_history_is_merged() {
     let mut site = Site::new(Config::default()).await;
     let call =
         |id, arguments: Value| json!({"id": id, "function": {"name": "f", "arguments": arguments}});
@@ -91,13 +91,39 @@ async fn a_history_is_merged_and_its_results_sorted() {
     let expected = [
         user(&format!("Look\n{notes}\n\n<|im_end|>")),
         assistant(Some("Hm."), "Well.", &calls),
-        result("a", "first"),
-        result("b", "[content not shown: text-only model]"),
         result("stray", "{\"rows\":3}"),
+        result("b", "[content not shown: text-only model]"),
+        result("a", "first"),
         user("Hurry."),
     ];
     assert_eq!(request.messages, expected);
     assert_eq!(request.system.unwrap(), "Be brief.\n\nBe kind.");
+}
+
+#[tokio::test]
+async fn instructions_alone_are_the_question() {
+    let messages =
+        json!([{"role": "system", "content": "A."}, {"role": "developer", "content": "B."}]);
+    let request = Site::new(Config::default()).await.read(json!({"messages": messages})).await;
+    assert_eq!(request.unwrap(), Request::new(vec![user("A.\n\nB.")]));
+}
+
+#[tokio::test]
+async fn a_structured_result_keeps_all_its_keys() {
+    let mut site = Site::new(Config::default()).await;
+    let cases = [
+        (json!({"text": "a", "score": 1}), r#"{"text":"a","score":1}"#),
+        (json!([{"text": "a", "score": 1}]), r#"{"text":"a","score":1}"#),
+        (json!({"type": "city", "name": "Oslo"}), r#"{"type":"city","name":"Oslo"}"#),
+        (json!([{"type": "text", "value": 1}]), r#"{"type":"text","value":1}"#),
+        (json!({"text": "a"}), "a"),
+        (json!({"type": "text", "text": "a"}), "a"),
+    ];
+    for (content, text) in cases {
+        let messages = json!([{"role": "tool", "tool_call_id": "a", "content": content}]);
+        let request = site.read(json!({"messages": messages})).await.unwrap();
+        assert_eq!(request.messages, [result("a", text)]);
+    }
 }
 
 #[tokio::test]
@@ -152,7 +178,7 @@ async fn a_bad_field_is_named() {
         (json!({"messages": null}), "messages"),
         (json!({"messages": []}), "messages"),
         (json!({"messages": ["Hi"]}), "messages[0]"),
-        (one(json!({"role": "system", "content": "Alone."})), "messages"),
+        (one(json!({"role": "system", "content": ""})), "messages"),
         (one(json!({"role": "assistant", "content": "Last."})), "messages"),
         (one(json!({"role": "function", "content": ""})), "messages[0].role"),
         (one(json!({"role": "robot", "content": ""})), "messages[0].role"),

@@ -122,11 +122,11 @@ async fn a_history_of_every_block() {
     let expected = [
         user("Look\n[file not shown: text-only model]\n\nHurry."),
         assistant(Some("Hm?"), "Well.", &[["a", "f", INPUT], ["b", "g", INPUT]]),
+        result("b", "Error: No."),
         result(
             "a",
             "Seen\n[image not shown: text-only model]\n[content not shown: text-only model]",
         ),
-        result("b", "Error: No."),
         user("And?"),
         assistant(Some("Visible."), "", &[["c", "f", INPUT]]),
         result("c", ""),

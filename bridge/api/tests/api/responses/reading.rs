@@ -98,8 +98,8 @@ async fn a_history_of_every_item() {
     let expected = [
         user("Look\n[image not shown: text-only model]\n\nHurry."),
         assistant(Some("Hm?"), "Well.", &calls),
-        result("a", "[file not shown: text-only model]"),
         result("b", "Patched."),
+        result("a", "[file not shown: text-only model]"),
         assistant(Some("Summed.\n\nMore."), "", &[]),
         user("So?"),
     ];
