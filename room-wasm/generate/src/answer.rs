@@ -126,6 +126,12 @@ impl<'a> Answer<'a> {
         Ok(Some(mask))
     }
 
+    /// The token that would open reasoning which is off.
+    pub fn forbidden(&self) -> Option<u32> {
+        let think = self.vocabulary.think.as_ref()?;
+        (self.part == Part::Undecided && !self.job.may_reason).then_some(think.open)
+    }
+
     /// What has become ready to show.
     pub fn pieces(&mut self) -> impl Iterator<Item = Piece> {
         self.pieces.drain(..)

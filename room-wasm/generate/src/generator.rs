@@ -121,7 +121,8 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
             if let Some(ending) = choice.ending.take() {
                 break ending;
             }
-            let want = Want::Token(choice.sampler.pick(choice.answer.mask()?));
+            let pick = choice.sampler.pick(choice.answer.mask()?, choice.answer.forbidden());
+            let want = Want::Token(pick);
             let picked = self.pick(&choice.unread, want, progress.take()).await?;
             let before = choice.answer.generated;
             choice.advance(picked)?;

@@ -43,6 +43,10 @@ impl History {
         request.messages.iter().for_each(|message| history.push(Turn::new(message, shield)));
         history.order_results();
         history.take_prefill()?;
+        // Qwen3.6's template refuses a conversation without a question.
+        if !history.turns.iter().any(|turn| matches!(turn, Turn::User(_))) {
+            history.turns.insert(0, Turn::User(String::new()));
+        }
         Ok(history)
     }
 

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::vocabulary::Vocabulary;
 
+/// Leaves a token no chance at any temperature. A stage takes only finite numbers.
+const FORBIDDING_BIAS: f32 = -1e6;
+
 /// The sampling of one choice.
 pub struct Sampler<'a> {
     settings: &'a Settings,
@@ -60,11 +63,18 @@ impl<'a> Sampler<'a> {
         sampler
     }
 
-    pub fn pick(&mut self, mask: Option<Vec<u32>>) -> Pick {
+    /// One token is `forbidden` by a nudge, which is far smaller than a mask.
+    pub fn pick(&mut self, mask: Option<Vec<u32>>, forbidden: Option<u32>) -> Pick {
         let &Settings { temperature, top_k, top_p, min_p, logprobs, .. } = self.settings;
+        let others = self.nudged.iter().filter(|&(&token, _)| Some(token) != forbidden);
+        let mut nudges: Vec<_> = others.map(|(&token, tally)| self.nudge(token, tally)).collect();
+        if let Some(token) = forbidden {
+            let at = nudges.partition_point(|nudge| nudge.token < token);
+            nudges.insert(at, Nudge { token, bias: FORBIDDING_BIAS, repeat: 1.0, penalty: 0.0 });
+        }
         Pick {
             logprobs,
-            nudges: self.nudged.iter().map(|(&token, tally)| self.nudge(token, tally)).collect(),
+            nudges,
             vocabulary: self.vocabulary.size(),
             mask: mask.or_else(|| self.vocabulary.mask.clone()),
             temperature,

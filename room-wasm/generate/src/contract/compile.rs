@@ -13,6 +13,7 @@ use super::{Layout, Shape, xml};
 use crate::dialect::Dialect;
 use crate::lark;
 
+const CIRCULAR: &str = "circular references";
 /// Words in an error of `llguidance`, and the keywords without which it is gone.
 const CULPRITS: &[(&str, &[&str])] = &[
     ("oneOf constraints", &["oneOf"]),
@@ -21,7 +22,7 @@ const CULPRITS: &[(&str, &[&str])] = &[
     ("Unable to determine if regex", &["pattern"]),
     ("relevance of lexemes", &["pattern"]),
     ("lookarounds", &["pattern"]),
-    ("circular references", &["$ref"]),
+    (CIRCULAR, &["$ref"]),
     ("Failed to generate regex", &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]),
 ];
 
@@ -54,6 +55,8 @@ pub struct Verdict {
     pub shape: Result<Arc<Shape>, String>,
     /// Keywords that the shape does not enforce.
     pub dropped: Vec<String>,
+    /// What reaching it took: nodes of schemas, and bytes of patterns and grammars.
+    pub work: usize,
 }
 
 impl Compiler {
@@ -71,10 +74,16 @@ impl Compiler {
             Source::Regex => self.lark(&format!("start: {}", lark::regex(text))),
             Source::Lark => self.lark(text),
         };
-        Verdict { shape: shape.map(Arc::new), dropped: keywords.dropped.into_iter().collect() }
+        let work =
+            if matches!(source, Source::Regex | Source::Lark) { text.len() } else { keywords.work };
+        Verdict {
+            shape: shape.map(Arc::new),
+            dropped: keywords.dropped.into_iter().collect(),
+            work,
+        }
     }
 
-    /// Tries again without the keywords that an error blames.
+    /// Tries again with less, for as long as an error leaves something to give up.
     fn schema(&self, source: Source, text: &str, keywords: &mut Keywords) -> Result<Shape, String> {
         let document: Value =
             serde_json::from_str(text).map_err(|error| format!("is no JSON ({error})"))?;
@@ -93,7 +102,7 @@ impl Compiler {
                 }
             });
             match shape {
-                Err(error) if ban_culprits(&error, &mut keywords.banned) => {}
+                Err(error) if give_way(&error, keywords) => {}
                 shape => return shape.map_err(fault),
             }
         }
@@ -137,6 +146,15 @@ impl Verdict {
     pub fn bytes(&self) -> usize {
         256 + 2 * self.shape.as_ref().map_or(0, |shape| shape.rule.len())
     }
+}
+
+/// False if nothing is left to change.
+fn give_way(error: &str, keywords: &mut Keywords) -> bool {
+    let turn_on = |flag: &mut bool| !std::mem::replace(flag, true);
+    lark::cause(error).contains(CIRCULAR) && turn_on(&mut keywords.cuts_circles)
+        || ban_culprits(error, &mut keywords.banned)
+        // Hundreds of bounded integers are too much for the lexer.
+        || turn_on(&mut keywords.spares_integers)
 }
 
 fn ban_culprits(error: &str, banned: &mut BTreeSet<&'static str>) -> bool {

@@ -5,6 +5,7 @@
 
 mod compile;
 mod normal;
+mod overlap;
 mod patterns;
 mod values;
 mod weight;
@@ -12,13 +13,11 @@ mod xml;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use pooled_protocol::limits::MAX_CALLS;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::request::{Format, Grammar, Request, Schema, Tool, ToolChoice, ToolInput};
 use serde::{Deserialize, Serialize};
-use web_time::Instant;
 
 use self::compile::{Compiler, Source, Verdict};
 use crate::dialect::Dialect;
@@ -26,8 +25,9 @@ use crate::history::History;
 
 /// Of sources and grammars. Once they take more, the verdicts are forgotten.
 const REMEMBERED_BYTES: usize = 16 << 20;
-/// For all of a request's schemas. The room answers nobody meanwhile.
-const CHECKING_TIME: Duration = Duration::from_secs(5);
+/// For all of a request's schemas, since the room answers nobody meanwhile. Remembered verdicts
+/// count too, so that a request always gets the same answer.
+const MAX_WORK: usize = 1_000_000;
 const MAX_NAME_CHARS: usize = 128;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ struct Memory {
 /// One request's check.
 struct Check<'a> {
     checker: &'a Checker,
-    started: Instant,
+    work: usize,
     warnings: Vec<String>,
 }
 
@@ -117,7 +117,7 @@ impl Checker {
     /// The contract, unless the answer is plain text, and warnings of what it leaves out.
     pub fn check(&self, request: &Request) -> Result<(Option<Contract>, Vec<String>), Problem> {
         let chosen = chosen_names(request)?;
-        let mut check = Check { checker: self, started: Instant::now(), warnings: Vec::new() };
+        let mut check = Check { checker: self, work: 0, warnings: Vec::new() };
         let mut tools = Vec::new();
         for tool in &request.tools {
             let arguments = check.tool(tool)?;
@@ -203,10 +203,14 @@ impl Check<'_> {
         strict: bool,
         subject: &str,
     ) -> Result<Result<Arc<Shape>, String>, Problem> {
-        if self.started.elapsed() > CHECKING_TIME {
-            return Err(refusal("The schemas take too long to check: send fewer or simpler ones."));
+        let Verdict { shape, dropped, work } = self.checker.verdict(source, text);
+        self.work += work;
+        if self.work > MAX_WORK {
+            return Err(refusal(format_args!(
+                "The schemas hold more than {MAX_WORK} nodes and bytes of patterns in all: \
+                 send fewer or simpler ones."
+            )));
         }
-        let Verdict { shape, dropped } = self.checker.verdict(source, text);
         if !dropped.is_empty() {
             let keywords = format!("`{}`", dropped.join("`, `"));
             if strict {

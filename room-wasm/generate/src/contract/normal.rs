@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use pooled_protocol::limits::{MAX_ANSWER_TOKENS, MAX_CHARS_PER_TOKEN};
 use serde_json::{Map, Value, json};
 
-use super::{patterns, weight};
+use super::{overlap, patterns, weight};
 
 pub const TYPES: [&str; 7] = ["string", "null", "boolean", "integer", "number", "array", "object"];
 pub const APPLICATORS: [&str; 4] = ["$ref", "allOf", "anyOf", "oneOf"];
@@ -27,6 +27,8 @@ const MEMBERS: &[&str] = &[
     "const",
     "enum",
 ];
+/// The others that narrow the value which a reference beside them describes.
+const NARROWING: &[&str] = &["type", "minItems", "maxItems", "minLength", "maxLength", "pattern"];
 const UNENFORCEABLE: &[&str] = &[
     "$dynamicRef",
     "$recursiveRef",
@@ -51,14 +53,20 @@ pub struct Keywords {
     /// Left out wherever they stand.
     pub banned: BTreeSet<&'static str>,
     pub dropped: BTreeSet<String>,
+    /// A reference that is merged inside its own target stands for the target's `type` alone.
+    pub cuts_circles: bool,
+    /// Integers get no bounds but their own.
+    pub spares_integers: bool,
+    /// The nodes and the bytes of patterns in all that has been rewritten.
+    pub work: usize,
 }
 
 struct Rewrite<'a> {
     document: &'a Value,
     keywords: &'a mut Keywords,
     definitions: Vec<Value>,
-    /// The index of each target of a reference, by its address and [`Place::is_merged`].
-    indices: HashMap<(*const Value, bool), usize>,
+    /// The index of each target of a reference, by its address and how it is combined.
+    indices: HashMap<(*const Value, bool, bool), usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +74,8 @@ struct Place {
     depth: usize,
     /// Another schema may add properties to the same object, so this one must not be closed.
     is_merged: bool,
+    /// Other keywords speak of this very value. Only kept while circles are cut.
+    is_narrowed: bool,
     /// Empty `properties` mean that a tool takes no arguments, but elsewhere any object.
     is_arguments: bool,
 }
@@ -82,9 +92,10 @@ pub fn normalize(
     }
     let mut rewrite =
         Rewrite { document, keywords, definitions: Vec::new(), indices: HashMap::new() };
-    let schema = rewrite.schema(schema, Place { depth: 0, is_merged: false, is_arguments })?;
+    let schema = rewrite
+        .schema(schema, Place { depth: 0, is_merged: false, is_narrowed: false, is_arguments })?;
     let normal = json!({"allOf": [schema], "$defs": rewrite.definitions});
-    weight::check(&normal)?;
+    keywords.work += weight::check(&normal)?;
     Ok(normal)
 }
 
@@ -106,10 +117,21 @@ impl<'a> Rewrite<'a> {
         if ["properties", "required"].iter().any(|key| members(&schema[key]) > MAX_MEMBERS) {
             return Err(format!("has more than {MAX_MEMBERS} properties in one object"));
         }
-        let is_merged = place.is_merged || merges(object);
-        let inner = Place { depth: place.depth + 1, is_merged, is_arguments: false };
+        let is_disjoint = overlap::has_disjoint_branches(self.document, schema);
+        let branches = list(&schema["oneOf"]);
+        let is_any_of = (is_disjoint || self.keywords.banned.contains("oneOf"))
+            && !branches.is_empty()
+            && branches.iter().all(is_schema);
+        // Closing the branches of a `oneOf` would hide from the library that they overlap.
+        let is_merged = place.is_merged || merges(object) || !branches.is_empty() && !is_any_of;
+        let is_narrowed = place.is_narrowed
+            || self.keywords.cuts_circles && NARROWING.iter().any(|key| object.contains_key(*key));
+        let inner = Place { depth: place.depth + 1, is_merged, is_narrowed, is_arguments: false };
         let mut normal = Map::new();
         for (key, value) in object {
+            if key == "oneOf" && is_any_of && is_disjoint {
+                continue;
+            }
             if self.keywords.banned.contains(key.as_str()) {
                 self.keywords.dropped.insert(key.clone());
             } else if !value.is_null() || key == "const" {
@@ -120,7 +142,13 @@ impl<'a> Rewrite<'a> {
                 }
             }
         }
-        self.mend(schema, &mut normal, inner)?;
+        self.mend(schema, &mut normal);
+        self.bound_integer(&mut normal);
+        if is_any_of {
+            let union = json!({"anyOf": self.schemas(&schema["oneOf"], inner)?});
+            let parts = normal.entry("allOf").or_insert(json!([]));
+            parts.as_array_mut().expect("only lists are kept").push(union);
+        }
         if !is_merged && lists_all_properties(&normal, place.is_arguments) {
             normal.insert("additionalProperties".into(), false.into());
         }
@@ -136,6 +164,12 @@ impl<'a> Rewrite<'a> {
         place: Place,
     ) -> Result<Outcome, String> {
         let is_list = value.as_array().is_some_and(|items| items.iter().all(is_schema));
+        let place = Place { is_narrowed: place.is_narrowed && APPLICATORS.contains(&key), ..place };
+        self.keywords.work += match (key, value) {
+            ("pattern", Value::String(pattern)) => pattern.len(),
+            ("patternProperties", Value::Object(map)) => map.keys().map(String::len).sum(),
+            _ => 0,
+        };
         Ok(match (key, value) {
             ("$ref", Value::String(uri)) => self.reference(uri, place)?.into(),
             ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", _) if is_list => {
@@ -180,21 +214,25 @@ impl<'a> Rewrite<'a> {
     fn reference(&mut self, uri: &str, place: Place) -> Result<Option<Value>, String> {
         let Some(target) = resolve(self.document, uri) else { return Ok(None) };
         let next = self.definitions.len();
-        let index = *self.indices.entry((target, place.is_merged)).or_insert(next);
+        let Place { is_merged, is_narrowed, .. } = place;
+        let mut index = *self.indices.entry((target, is_merged, is_narrowed)).or_insert(next);
         if index == next {
             self.definitions.push(Value::Null);
             self.definitions[index] = self.schema(target, place)?;
+        } else if self.keywords.cuts_circles
+            && (is_merged || is_narrowed)
+            && self.definitions[index].is_null()
+        {
+            self.keywords.dropped.insert("$ref".into());
+            let types = types(&target["type"]).filter(|_| target["nullable"] != true);
+            self.definitions.push(types.map_or(true.into(), |types| json!({"type": types})));
+            index = next;
         }
         Ok(Some(format!("#/$defs/{index}").into()))
     }
 
     /// Settles what depends on two keywords.
-    fn mend(
-        &mut self,
-        schema: &Value,
-        normal: &mut Map<String, Value>,
-        place: Place,
-    ) -> Result<(), String> {
+    fn mend(&self, schema: &Value, normal: &mut Map<String, Value>) {
         // Older drafts spell a tuple as a list of `items`.
         let rest = normal.shift_remove("additionalItems");
         if normal.get("items").is_some_and(Value::is_array) {
@@ -211,16 +249,17 @@ impl<'a> Rewrite<'a> {
         {
             normal.shift_remove("type");
         }
-        let branches = list(&schema["oneOf"]);
-        if self.keywords.banned.contains("oneOf")
-            && !branches.is_empty()
-            && branches.iter().all(is_schema)
-        {
-            let union = json!({"anyOf": self.schemas(&schema["oneOf"], place)?});
-            let parts = normal.entry("allOf").or_insert(json!([]));
-            parts.as_array_mut().expect("only lists are kept").push(union);
+    }
+
+    /// Or its digits could run on. Bounds would take the exponent from a `number`.
+    fn bound_integer(&self, normal: &mut Map<String, Value>) {
+        let takes = |name: &str| normal.get("type").is_some_and(|t| list(t).contains(&name.into()));
+        let is_free = !["const", "enum", "multipleOf"].iter().any(|key| normal.contains_key(*key));
+        let is_spared = self.keywords.spares_integers || self.keywords.banned.contains("minimum");
+        if takes("integer") && !takes("number") && is_free && !is_spared {
+            normal.entry("minimum").or_insert((-MAX_NUMBER).into());
+            normal.entry("maximum").or_insert(MAX_NUMBER.into());
         }
-        Ok(())
     }
 }
 
@@ -276,7 +315,7 @@ fn assertion(key: &str, value: &Value, schema: &Value) -> Outcome {
 }
 
 /// Always a list. Some generators write the names in capitals.
-fn types(value: &Value) -> Option<Value> {
+pub fn types(value: &Value) -> Option<Value> {
     let known = |name: &Value| {
         let name = name.as_str()?;
         TYPES.into_iter().find(|known| known.eq_ignore_ascii_case(name))
@@ -307,13 +346,12 @@ fn members(value: &Value) -> usize {
     value.as_object().map_or(list(value).len(), Map::len)
 }
 
-/// Whether several schemas speak of the members of one value. The branches of `oneOf` count,
-/// since closing them would hide that they overlap.
+/// Whether several schemas speak of the members of one value.
 fn merges(schema: &Map<String, Value>) -> bool {
     let has = |key: &&&str| schema.contains_key(**key);
     let applicators = APPLICATORS.iter().filter(has).count();
     applicators + usize::from(MEMBERS.iter().any(|key| has(&key))) > 1
-        || ["oneOf", "patternProperties"].iter().any(|key| has(&key))
+        || schema.contains_key("patternProperties")
         || schema.get("allOf").is_some_and(|parts| list(parts).len() > 1)
 }
 
@@ -328,7 +366,7 @@ fn lists_all_properties(schema: &Map<String, Value>, may_be_empty: bool) -> bool
 }
 
 /// Follows a pointer, an `$anchor` or an `$id` within the document. Nothing is fetched.
-fn resolve<'a>(document: &'a Value, uri: &str) -> Option<&'a Value> {
+pub fn resolve<'a>(document: &'a Value, uri: &str) -> Option<&'a Value> {
     let (base, fragment) = uri.split_once('#').unwrap_or((uri, ""));
     let resource = if base.is_empty() { document } else { find(document, "$id", base)? };
     let target = match &*percent_decode_str(fragment).decode_utf8().ok()? {

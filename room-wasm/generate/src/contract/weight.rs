@@ -12,10 +12,12 @@ use super::normal::{list, reference};
 /// Schemas after merging. One without merges has at most a third as many as characters.
 const MAX_NODES: f64 = 100_000.0;
 
-pub fn check(normal: &Value) -> Result<(), String> {
+/// Returns its nodes.
+pub fn check(normal: &Value) -> Result<usize, String> {
     let definitions = list(&normal["$defs"]);
     let mut scale = Scale { definitions, weights: vec![None; definitions.len()], total: 0.0 };
-    if scale.weigh(normal, false).nodes + scale.total > MAX_NODES {
+    let nodes = scale.weigh(normal, false).nodes + scale.total;
+    if nodes > MAX_NODES {
         return Err("is too large once its `allOf`, unions and references are merged".into());
     }
     let mut finite = vec![false; definitions.len()];
@@ -27,7 +29,7 @@ pub fn check(normal: &Value) -> Result<(), String> {
     if finite.contains(&false) {
         return Err("is satisfied by no value (a `$ref` requires itself without end)".into());
     }
-    Ok(())
+    Ok(nodes as usize)
 }
 
 struct Scale<'a> {

@@ -29,6 +29,7 @@ fn histories_take_the_shape_that_templates_expect() {
             ],
             "«assistant:<f>{}<g>{}»«tool:x»«tool:y»«tool:z»«user:a\n\nb»",
         ),
+        (vec![two_calls(), result("1", "x")], "«user:»«assistant:<f>{}<g>{}»«tool:x»"),
         (vec![user("a"), result("1", "x")], "«user:a»«tool:x»"),
         (
             vec![assistant("", &[["1", "f", "[1]"], ["2", "g", "{"], ["3", "h", ""]]), user("a")],

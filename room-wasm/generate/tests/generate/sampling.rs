@@ -61,7 +61,7 @@ fn penalties_count_the_choices_own_tokens() {
         ..Sampling::default()
     });
     let nudge = |token, bias, penalty| Nudge { token, bias, repeat: 1.0, penalty };
-    let picks = picks(Harness::new(), &Request { choices: 2, ..request }, "aba»");
+    let picks = picks(Harness::new(), &Request { choices: 2, ..thinking(request, None) }, "aba»");
     let biased = [nudge(9, -100.0, 0.0), nudge(97, 2.0, 0.0)];
     assert_eq!(picks[0].nudges, biased);
     assert_eq!(picks[3].nudges, [nudge(9, -100.0, 0.0), nudge(97, 2.0, 1.0), nudge(98, 0.0, 0.75)]);
@@ -73,8 +73,9 @@ fn the_repeat_penalty_covers_the_last_64_tokens() {
     let request = sampled(Sampling { repeat_penalty: Some(1.5), ..Sampling::default() });
     let picks = picks(Harness::new(), &request, &"x".repeat(64));
     let repeated = |pick: &Pick| {
-        assert!(pick.nudges.iter().all(|nudge| nudge.repeat == 1.5 && nudge.penalty == 0.0));
-        notation(&pick.nudges.iter().map(|nudge| nudge.token).collect::<Vec<_>>())
+        let nudges = || pick.nudges.iter().filter(|nudge| nudge.token != fixtures::THINK);
+        assert!(nudges().all(|nudge| nudge.repeat == 1.5 && nudge.penalty == 0.0));
+        notation(&nudges().map(|nudge| nudge.token).collect::<Vec<_>>())
     };
     assert_eq!([0, 63, 64].map(|at| repeated(&picks[at])), ["\naehinrstu«»", "\nx", "x"]);
 }
@@ -87,4 +88,18 @@ fn padding_is_never_offered() {
     let gap = with_tokenizer(|keys| keys.token_types[fixtures::TOKENS as usize + 1] = 1);
     let pick = &picks(Harness::with(prompter(&gap), 1, CONTEXT), &ask("hi"), "")[0];
     assert_eq!(pick.mask, Some([&[u32::MAX; 8][..], &[0b101_1111]].concat()));
+}
+
+#[test]
+fn reasoning_that_is_off_cannot_be_opened() {
+    let forbids = |request: &Request| -> Vec<_> {
+        let is_ban = |nudge: &Nudge| nudge.token == fixtures::THINK && nudge.bias < -1e4;
+        let picks = picks(Harness::new(), request, "\na");
+        assert!(picks.iter().all(|pick| pick.mask.is_none()));
+        picks.iter().map(|pick| pick.nudges.iter().any(is_ban)).collect()
+    };
+    let urged = Sampling { logit_bias: vec![(fixtures::THINK, 100.0)], ..Sampling::default() };
+    assert_eq!(forbids(&ask("hi")), [true, true, false]);
+    assert_eq!(forbids(&sampled(urged)), [true, true, false]);
+    assert_eq!(forbids(&thinking(ask("hi"), None)), [false; 3]);
 }

@@ -21,7 +21,21 @@ fn holding(schema: Value) -> Value {
     json!({"type": "object", "properties": {"v": schema, "n": {"const": 7}}, "required": ["v", "n"]})
 }
 
+fn tagged(tag: Value) -> Value {
+    json!({"type": "object", "properties": {"tag": {"const": tag}}, "required": ["tag"]})
+}
+
 impl Rig {
+    /// The values that a model which picks at random brings to an end.
+    fn values(&mut self, request: &Request) -> Vec<Value> {
+        let request = Request { max_tokens: 300, ..request.clone() };
+        let calls = (0..30).filter_map(|seed| self.wander(&request, seed).calls.pop());
+        // An open object may hold a number beyond `f64`.
+        let values: Vec<_> = calls.flat_map(|call| serde_json::from_str(&call.1)).collect();
+        assert!(values.len() >= 10, "{} walks ended for {request:?}", values.len());
+        values
+    }
+
     fn refusal(&self, request: &Request) -> String {
         let problem = self.prompter.prepare(request, ALICE).map(drop).expect_err("it was accepted");
         assert_eq!(problem.code, Code::BadRequest);
@@ -48,6 +62,7 @@ fn a_keyword_that_cannot_be_enforced_is_refused_if_strict_and_else_dropped_alone
         ("unevaluatedProperties", json!({"unevaluatedProperties": false})),
         ("format", json!({"type": "string", "format": "postcode"})),
         ("oneOf", json!({"oneOf": [{"type": "number"}, {"type": "integer"}]})),
+        ("oneOf", json!({"oneOf": [tagged(json!(1)), tagged(json!(1.0))]})),
         ("pattern", json!({"type": "string", "pattern": "^(?!x).+$"})),
         ("pattern", json!({"type": "string", "pattern": "\\bx"})),
         ("$ref", json!({"$ref": "https://example.invalid/a.json"})),
@@ -153,6 +168,109 @@ fn schemas_as_generators_write_them_hold_strictly() {
 }
 
 #[test]
+fn a_recursion_that_cannot_be_merged_leaves_the_levels_above_it_enforced() {
+    let base = "#/$defs/Base";
+    let more = json!({"type": "object", "properties": {"n": {"type": "null"}}});
+    let parents = [
+        json!({"allOf": [{"$ref": base}, more]}),
+        json!({"$ref": base, "required": ["id"]}),
+        json!({"$ref": base, "properties": {"id": {}}, "additionalProperties": false}),
+        json!({"$ref": base, "type": ["object", "array"]}),
+    ];
+    for mut rig in [Form::Json, Form::Xml].map(Rig::new) {
+        for parent in &parents {
+            let properties =
+                json!({"id": {"$ref": "#/$defs/Id"}, "up": {"$ref": "#/$defs/Parent"}});
+            let base_schema =
+                json!({"type": "object", "properties": properties, "required": ["id"]});
+            let definitions = json!({"Base": base_schema, "Parent": parent, "Id": {"const": 7}});
+            let rooted = forcing(tool("t", json!({"$ref": base, "$defs": definitions})));
+            for value in rig.values(&rooted) {
+                let mut levels = [&value].into_iter().chain(value.get("up"));
+                assert!(levels.all(|level| level["id"] == 7), "{value} for {parent}");
+            }
+            let mut schema = holding(json!({"$ref": "#/$defs/Parent"}));
+            schema["properties"]["n"] = json!({"$ref": base});
+            schema["$defs"] = definitions;
+            let request = forcing(tool("t", schema));
+            // A `type` is merged into a copy of the target, so nothing is lost.
+            let is_cut = rig.warnings(&request).concat().starts_with("`$ref`");
+            assert_eq!(is_cut, parent.get("type").is_none(), "{parent}");
+            for value in rig.values(&request) {
+                assert!(value["v"]["id"] == 7 && value["n"]["id"] == 7, "{value} for {parent}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_objects_of_a_one_of_are_closed() {
+    let refer = |name| json!({"$ref": format!("#/properties/v/$defs/{name}")});
+    let definitions =
+        json!({"a": tagged("a".into()), "b": tagged("b".into()), "c": tagged("a".into())});
+    let cases = [
+        (json!([refer("a"), refer("b")]), true),
+        (json!([tagged(1.into()), refer("b"), {"type": "null"}]), true),
+        (json!([refer("a"), refer("c")]), false),
+    ];
+    for mut rig in [Form::Json, Form::Xml].map(Rig::new) {
+        for (branches, is_disjoint) in &cases {
+            let request =
+                forcing(tool("t", holding(json!({"oneOf": branches, "$defs": definitions}))));
+            assert_eq!(rig.warnings(&request).is_empty(), *is_disjoint, "{branches}");
+            for value in rig.values(&request) {
+                assert!(value["v"].as_object().is_none_or(|object| object.len() == 1), "{value}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_integer_without_a_bound_fits_64_bits() {
+    for mut rig in [Form::Json, Form::Xml].map(Rig::new) {
+        for bound in [
+            json!({"type": "integer", "minimum": 1e18}),
+            json!({"type": "integer", "maximum": -1e18}),
+        ] {
+            let values = rig.values(&forcing(tool("t", holding(bound))));
+            assert!(values.iter().all(|value| value["v"].is_i64()), "{values:?}");
+        }
+    }
+}
+
+#[test]
+fn a_requests_schemas_have_a_budget_of_work() {
+    let rig = Rig::new(Form::Json);
+    let many = |count: usize, like: Tool| -> Vec<_> {
+        (0..count).map(|n| Tool { name: format!("t{n}"), deferred: true, ..like.clone() }).collect()
+    };
+    let regex = |bytes| text_tool("last", Some(Grammar::Regex("a".repeat(bytes))));
+    let full = many(1_000, regex(1_000));
+    let words: Vec<_> = (0..2_000).map(|n| n.to_string()).collect();
+    let excessive = [
+        [full.clone(), vec![regex(1)]].concat(),
+        many(500, tool("t", holding(json!({"enum": words})))),
+        many(1_000, tool("t", holding(json!({"pattern": format!("^{}$", "a".repeat(1_000))})))),
+    ];
+    for tools in excessive {
+        assert!(rig.refusal(&with_tools(tools)).contains("more than 1000000 nodes"));
+    }
+    assert_eq!(rig.warnings(&with_tools(full)), [""; 0]);
+
+    let kinds = [
+        json!({"type": "string", "pattern": "^[a-z][a-z0-9_-]{2,30}$"}),
+        json!({"type": "array", "items": {"enum": ["a", "b", "c", "d"]}}),
+        json!({"type": "integer"}),
+    ];
+    let properties: serde_json::Map<_, _> =
+        (0..15).map(|n| (format!("p{n}"), kinds[n % 3].clone())).collect();
+    let ordinary = with_tools(many(1_024, tool("t", json!({"properties": properties}))));
+    for rig in [rig, Rig::new(Form::Xml)] {
+        assert_eq!(rig.warnings(&ordinary), [""; 0]);
+    }
+}
+
+#[test]
 fn the_stated_sizes_work() {
     let deep = (0..32).fold(
         json!({"const": 1}),
@@ -163,7 +281,10 @@ fn the_stated_sizes_work() {
     let members: Vec<_> = (0..16).map(|n| format!(r#""p{n}": {n}"#)).collect();
     let optional: serde_json::Map<_, _> =
         (0..2_000).map(|n| (format!("k{n}"), json!({}))).collect();
+    let integers: serde_json::Map<_, _> =
+        (0..1_000).map(|n| (format!("k{n}"), json!({"type": "integer"}))).collect();
     let cases = [
+        (json!({"type": "object", "properties": integers}), r#"{"k999": 2}"#.into()),
         (
             json!({"enum": (0..1_000).map(|n| format!("value {n}")).collect::<Vec<_>>()}),
             r#""value 999""#.into(),
