@@ -33,7 +33,7 @@ build: bundles
 test *args: lint build
     {{ with_fixtures }} cargo test {{ native }} --no-fail-fast "$@"
 
-# Run a benchmark: interfaces, pipeline or prompts
+# Run a benchmark: interfaces, pipeline, prompts, grammars or swap
 bench name: build
     {{ with_fixtures }} cargo bench --locked --workspace --bench "$1"
 
