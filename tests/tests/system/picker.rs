@@ -34,7 +34,8 @@ async fn a_tabs_download_is_judged_cancelled_resumed_and_removed() {
     host.read(".checked .needs").await;
     assert!(hub.take_served().iter().all(|range| range.end <= 8 * MIB));
     host.fill("#ctx", "5000").await;
-    until_it_says(&host, ".checked", "at 5,120 tokens · fits").await;
+    until_it_says(&host, ".checked", "at 5,120 tokens").await;
+    assert_mentions(&host.read(".checked .needs").await, &["at least · fits"]);
     assert_eq!(hub.take_served().len(), 0, "the header is read once");
 
     hub.set(Fault::StallsFrom(32 * MIB));
