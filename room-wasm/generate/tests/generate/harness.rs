@@ -33,7 +33,7 @@ pub struct Harness {
 #[derive(Default)]
 pub struct Heard {
     pub events: Vec<Event>,
-    passes_allowed: Option<usize>,
+    pub passes_allowed: Option<usize>,
 }
 
 impl Harness {

@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures::FutureExt;
-use pooled_generate::{Generator, Listener, Prompter};
+use pooled_generate::{Generator, Prompter};
 use pooled_protocol::event::Event;
 use pooled_protocol::invite::PublicKey;
 use pooled_protocol::pass::{CacheOp, PAGE};
 use pooled_protocol::request::Request;
 
-use crate::harness::{ALICE, CONTEXT, ask, notation, prompter, tokens, with_template};
+use crate::harness::{ALICE, CONTEXT, Heard, ask, notation, prompter, tokens, with_template};
 use crate::stages::{self, Scripted, Stagehand};
 
 const TEMPLATE: &str = "{% for m in messages %}{{ m.content | replace('(', '<|im_start|>') \
@@ -24,11 +24,6 @@ pub struct Rig {
     pub asker: PublicKey,
     /// Cancels the next job after this many passes.
     pub passes_allowed: Option<usize>,
-}
-
-struct Asker {
-    passes_allowed: Option<usize>,
-    events: Vec<Event>,
 }
 
 impl Rig {
@@ -60,7 +55,7 @@ impl Rig {
         let mut hand = self.hand.borrow_mut();
         (hand.script, hand.passes, hand.picks) = (tokens(script).into(), Vec::new(), Vec::new());
         drop(hand);
-        let mut asker = Asker { passes_allowed: self.passes_allowed.take(), events: Vec::new() };
+        let mut asker = Heard { passes_allowed: self.passes_allowed.take(), events: Vec::new() };
         self.generator.generate(job, &mut asker).now_or_never();
 
         let Event::Prefill { done: cached, .. } = asker.events[0] else { panic!("no progress") };
@@ -85,18 +80,6 @@ impl Rig {
             }
         }
         (saved, restored)
-    }
-}
-
-impl Listener for Asker {
-    fn emit(&mut self, event: Event) {
-        self.events.push(event);
-    }
-
-    async fn is_cancelled(&mut self) -> bool {
-        let cancelled = self.passes_allowed == Some(0);
-        self.passes_allowed = self.passes_allowed.map(|left| left.saturating_sub(1));
-        cancelled
     }
 }
 
