@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use pooled_protocol::options::{
-    ExecutorChoice, ModelName, ModelOptions, Quant, parse_ctx, parse_gb,
+    ExecutorChoice, ModelName, ModelOptions, Quant, Speculate, parse_ctx, parse_gb, parse_threads,
 };
 use pooled_protocol::tab::BenchSizes;
 
@@ -180,6 +180,9 @@ pub struct ModelArgs {
     /// What safetensors weights become: q8_0, q4_0 or none
     #[arg(long, default_value_t)]
     pub quant: Quant,
+    /// Threads for a model on the CPU [default: the machine's cores]
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    pub threads: Option<u32>,
 }
 
 #[derive(Args)]
@@ -191,6 +194,9 @@ pub struct RoomArgs {
     /// The most memory that the model may take, in 10⁹ bytes
     #[arg(long, value_name = "N", value_parser = parse_gb)]
     pub gb: Option<f32>,
+    /// auto or off; `auto` guesses tokens and checks them together while that is faster
+    #[arg(long, default_value_t)]
+    pub speculate: Speculate,
     /// The host's name in the room
     #[arg(long, default_value = "Host")]
     pub name: String,
@@ -238,12 +244,14 @@ pub struct ApiArgs {
 impl ModelArgs {
     pub fn options(&self) -> ModelOptions {
         let model = self.model.clone().unwrap_or_default();
-        ModelOptions { executor: self.executor, quant: self.quant, ..ModelOptions::new(model) }
+        let &Self { executor, quant, threads, .. } = self;
+        ModelOptions { executor, quant, threads, ..ModelOptions::new(model) }
     }
 }
 
 impl RoomArgs {
     pub fn options(&self) -> ModelOptions {
-        ModelOptions { ctx: self.ctx, gb: self.gb, ..self.model.options() }
+        let &Self { ctx, gb, speculate, .. } = self;
+        ModelOptions { ctx, gb, speculate, ..self.model.options() }
     }
 }

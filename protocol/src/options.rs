@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::catalogue;
 use crate::problem::{Code, Problem};
 
+const MAX_THREADS: u32 = 256;
+
 /// What to run, and how.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ModelOptions {
@@ -18,6 +20,18 @@ pub struct ModelOptions {
     pub quant: Quant,
     /// The most memory to use, in 10⁹ bytes.
     pub gb: Option<f32>,
+    /// For the CPU executor, which otherwise takes the machine's cores.
+    pub threads: Option<u32>,
+    pub speculate: Speculate,
+}
+
+/// Whether tokens are guessed and checked several at a time. Answers are the same either way.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Speculate {
+    /// While it is faster.
+    #[default]
+    Auto,
+    Off,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +65,8 @@ pub enum Quant {
 
 impl ModelOptions {
     pub fn new(model: ModelName) -> Self {
-        Self { model, ctx: None, executor: ExecutorChoice::Auto, quant: Quant::Q8_0, gb: None }
+        let (ctx, executor, quant, gb, threads, speculate) = Default::default();
+        Self { model, ctx, executor, quant, gb, threads, speculate }
     }
 
     /// Takes one URL option. A key that is not ours is left alone.
@@ -62,6 +77,8 @@ impl ModelOptions {
             "executor" => self.executor = value.parse()?,
             "quant" => self.quant = value.parse()?,
             "gb" => self.gb = Some(parse_gb(value)?),
+            "threads" => self.threads = Some(parse_threads(value)?),
+            "speculate" => self.speculate = value.parse()?,
             _ => {}
         }
         Ok(())
@@ -69,17 +86,21 @@ impl ModelOptions {
 
     /// The URL options that [`Self::set`] reads back, defaults left out.
     pub fn pairs(&self) -> Vec<(&'static str, String)> {
-        let executor = (self.executor != ExecutorChoice::default()).then_some(self.executor);
-        let quant = (self.quant != Quant::default()).then_some(self.quant);
         let pairs = [
             ("model", Some(self.model.to_string())),
             ("ctx", self.ctx.map(|ctx| ctx.to_string())),
-            ("executor", executor.map(|executor| executor.to_string())),
-            ("quant", quant.map(|quant| quant.to_string())),
+            ("executor", unless_default(self.executor)),
+            ("quant", unless_default(self.quant)),
             ("gb", self.gb.map(|gb| gb.to_string())),
+            ("threads", self.threads.map(|threads| threads.to_string())),
+            ("speculate", unless_default(self.speculate)),
         ];
         pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
+}
+
+fn unless_default<T: Default + PartialEq + fmt::Display>(value: T) -> Option<String> {
+    (value != T::default()).then(|| value.to_string())
 }
 
 pub fn parse_ctx(text: &str) -> Result<u32, Problem> {
@@ -90,6 +111,11 @@ pub fn parse_ctx(text: &str) -> Result<u32, Problem> {
 pub fn parse_gb(text: &str) -> Result<f32, Problem> {
     let gb = text.trim().parse().ok().filter(|gb: &f32| gb.is_finite() && *gb > 0.0);
     gb.ok_or_else(|| bad_option("gb", text, "a number of gigabytes, such as 4 or 0.5"))
+}
+
+pub fn parse_threads(text: &str) -> Result<u32, Problem> {
+    let threads = text.trim().parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
+    threads.ok_or_else(|| bad_option("threads", text, &format!("a number from 1 to {MAX_THREADS}")))
 }
 
 pub fn bad_option(key: &str, value: &str, expected: &str) -> Problem {
@@ -193,4 +219,5 @@ macro_rules! words {
 }
 
 words!(ExecutorChoice, "executor", Auto = "auto", Gpu = "gpu", Cpu = "cpu");
+words!(Speculate, "speculate", Auto = "auto", Off = "off");
 words!(Quant, "quant", Q8_0 = "q8_0", Q4_0 = "q4_0", None = "none");

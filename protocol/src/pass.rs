@@ -12,6 +12,9 @@ use crate::problem::Problem;
 /// Page `p` of a cache is the positions from `p * PAGE` on.
 pub const PAGE: u32 = 256;
 
+/// The most guessed tokens that one pass checks.
+pub const MAX_DRAFTS: usize = 15;
+
 /// Runs a range of a model's layers.
 pub trait Stage {
     /// The most rows that one pass may carry.
@@ -27,7 +30,29 @@ pub trait Stage {
         None
     }
 
+    /// Whether it holds the model's draft layer.
+    fn can_draft(&self) -> bool {
+        false
+    }
+
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem>;
+
+    /// The draft layer's guess for each pick, if it has that layer. No later pass gives another
+    /// result for it.
+    async fn draft(&mut self, _: Drafting) -> Result<Vec<u32>, Problem> {
+        Ok(Vec::new())
+    }
+}
+
+/// Asks what is likely to follow `token`, which the next pass will read at `pos`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Drafting {
+    /// Where the cache ends without the last pass's rejected drafts.
+    pub pos: u32,
+    pub token: u32,
+    /// At most [`MAX_DRAFTS`]. Each guess is read before the next is picked. With the random
+    /// numbers of the picks that will check them, the guesses lean the same way.
+    pub picks: Vec<Pick>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,14 +62,15 @@ pub struct Pass {
     /// They ride with the pass so that nothing can overtake them.
     pub ops: Vec<CacheOp>,
     pub rows: Rows,
-    /// What the output head makes of the last row.
+    /// What the output head makes of the last rows.
     pub want: Want,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CacheOp {
-    /// Forgets this position and all after it. Recurrent state cannot forget: once the cache is cut
-    /// or restored beneath it, rows go only to position 0 or after a `Rewind`.
+    /// Forgets this position and all after it. Recurrent state can forget only the last pass's
+    /// drafts, before any `Checkpoint`. Once the cache is otherwise cut or restored beneath it, rows
+    /// go only to position 0 or after a `Rewind`.
     RollBack(u32),
     /// Keeps a copy of a page, as far as it is filled.
     Save { page: u32, slot: u32 },
@@ -88,7 +114,12 @@ pub enum Wire {
 pub enum Want {
     /// Only the caches are filled.
     Nothing,
-    Token(Pick),
+    /// A token to follow each of the last rows. All but the first of those rows are drafts.
+    Tokens {
+        picks: Vec<Pick>,
+        /// The next pass is likely to be the one picked token, so a stage may start on it.
+        ahead: bool,
+    },
     /// The whole vocabulary's logits, to compare with a reference.
     Logits,
 }
@@ -133,7 +164,7 @@ pub enum Outcome {
     Forward(Pass),
     /// Every layer has run, and nothing was wanted.
     Cached,
-    Token(Picked),
+    Tokens(Vec<Picked>),
     Logits(Vec<f32>),
 }
 
@@ -148,6 +179,30 @@ pub struct PickedLogprobs {
     pub chosen: f32,
     /// The likeliest first, the lowest id of equals.
     pub top: Vec<(u32, f32)>,
+}
+
+impl Rows {
+    pub fn count(&self) -> u32 {
+        match self {
+            Self::Tokens(tokens) => tokens.len() as u32,
+            Self::Activations { count, .. } => *count,
+        }
+    }
+}
+
+impl Want {
+    pub fn token(pick: Pick) -> Self {
+        Self::Tokens { picks: vec![pick], ahead: false }
+    }
+
+    pub fn picks(&self) -> &[Pick] {
+        if let Self::Tokens { picks, .. } = self { picks } else { &[] }
+    }
+
+    /// How many of the pass's last rows are guesses, which the next pass may roll back.
+    pub fn drafts(&self) -> usize {
+        self.picks().len().saturating_sub(1)
+    }
 }
 
 impl Pick {

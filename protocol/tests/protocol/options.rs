@@ -9,6 +9,8 @@ fn options_survive_a_url() {
         executor: ExecutorChoice::Gpu,
         quant: Quant::None,
         gb: Some(0.5),
+        threads: Some(3),
+        speculate: Speculate::Off,
     };
     let mut read = ModelOptions::new(ModelName::default());
     options.pairs().iter().for_each(|(key, value)| read.set(key, value).unwrap());
@@ -21,6 +23,9 @@ fn a_bad_value_is_named_and_changes_nothing() {
         ("ctx", "big"),
         ("ctx", "-1"),
         ("gb", "NaN"),
+        ("threads", "0"),
+        ("threads", "100000"),
+        ("speculate", "maybe"),
         ("executor", "tpu"),
         ("quant", "q3"),
         ("model", "hf:owner"),

@@ -1,4 +1,5 @@
-//! Pins the bytes of every frame. A failure here means that `VERSION` must go up.
+//! Pins the bytes of every frame. A failure here means that `VERSION` must go up, unless the frame
+//! stays on the host, as `StartModel` and a pass do.
 
 use std::fmt::Debug;
 
@@ -92,7 +93,7 @@ fn frames_keep_their_bytes() {
         pos: 3,
         ops: vec![CacheOp::RollBack(3)],
         rows: Rows::Activations { layer: 2, count: 1, values: Values::F16(vec![0, 0x3c]) },
-        want: Want::Token(Pick::greedy(384)),
+        want: Want::token(Pick::greedy(384)),
     };
     let ops = vec![
         CacheOp::Checkpoint(5),

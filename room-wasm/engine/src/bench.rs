@@ -99,7 +99,7 @@ impl Asker<'_> {
     /// As Qwen's models do by default.
     fn sample(&mut self) -> Want {
         let (random, greedy) = (self.rng.u64(..), Pick::greedy(self.vocabulary));
-        Want::Token(Pick { temperature: 0.7, top_k: 20, top_p: 0.8, random, ..greedy })
+        Want::token(Pick { temperature: 0.7, top_k: 20, top_p: 0.8, random, ..greedy })
     }
 
     /// Returns the token where one is wanted.
@@ -107,7 +107,7 @@ impl Asker<'_> {
         let pass =
             Pass { pos, ops: vec![CacheOp::RollBack(pos)], rows: Rows::Tokens(tokens), want };
         match self.stage.run(pass).await? {
-            Outcome::Token(picked) => Ok(picked.token),
+            Outcome::Tokens(picked) => Ok(picked[0].token),
             Outcome::Cached => Ok(0),
             _ => Err(Problem::new(Code::Internal, "Only a whole model can be measured.")),
         }

@@ -5,7 +5,7 @@ use pooled_protocol::problem::Problem;
 
 use crate::cpu::CpuExecutor;
 use crate::gpu::{Gpu, GpuExecutor};
-use crate::graph::{Capacity, Executor, Graph, Matrix, Output, Step, Vector};
+use crate::graph::{Capacity, DraftStep, Executor, Graph, Matrix, Output, Step, Vector};
 
 #[derive(Clone)]
 pub enum Device {
@@ -115,6 +115,13 @@ impl Executor for AnyExecutor {
         match self {
             Self::Cpu(cpu) => cpu.step(step).await,
             Self::Gpu(gpu) => gpu.step(step).await,
+        }
+    }
+
+    async fn draft(&mut self, step: DraftStep<'_>) -> Result<Vec<u32>, Problem> {
+        match self {
+            Self::Cpu(cpu) => cpu.draft(step).await,
+            Self::Gpu(gpu) => gpu.draft(step).await,
         }
     }
 }

@@ -3,6 +3,8 @@
 //! An architecture describes its forward pass once, as a [`Graph`]. An executor allocates all that
 //! the graph needs when it is given it, and then runs it for each [`Step`].
 
+use std::ops::Range;
+
 use pooled_protocol::pass::{Pick, Picked};
 use pooled_protocol::problem::{Code, Problem};
 
@@ -22,6 +24,7 @@ pub struct Graph {
     pub matrices: Vec<MatrixShape>,
     /// Each [`Vector`]'s length.
     pub vectors: Vec<usize>,
+    /// The trunk's, and then the draft layer's.
     pub ops: Vec<Op>,
     /// Where a step's rows enter, and where they leave. A model's residual stream is both.
     pub input: Tensor,
@@ -29,6 +32,8 @@ pub struct Graph {
     /// `[vocabulary, width]`
     pub embedding: Option<Matrix>,
     pub head: Option<Head>,
+    /// Only a graph with both ends has one.
+    pub draft: Option<Draft>,
 }
 
 /// An index into [`Graph::tensors`].
@@ -186,11 +191,36 @@ pub enum Pairs {
     Halves,
 }
 
-/// `logits = weight · N(x)`, for the last row of the graph's output. `weight` may be the embedding.
+/// `logits = weight · N(x)`, for the last rows of the graph's output. `weight` may be the embedding.
 #[derive(Debug, Clone, Copy)]
 pub struct Head {
     pub norm: Norm,
     pub weight: Matrix,
+}
+
+/// The layer that guesses the token after the next (multi-token prediction). With `h` the trunk's
+/// output under the head's norm, and zeros before position 0, position `t` computes:
+///
+/// ```text
+/// joined = [token_norm(embedding[tokenₜ]); hidden_norm(hₜ₋₁)];  x = 0
+/// the draft layer's ops, the first of which adds a product of `joined` onto `x`
+/// h′ = norm(x);  logits = the first `vocabulary` rows of head.weight · h′
+/// ```
+///
+/// Every step ends by doing so for its own rows, as far as the write to this layer's KV cache. The
+/// last `h` belongs to the recurrent state: checkpoints hold it, and rejected rows give it back.
+#[derive(Debug, Clone, Copy)]
+pub struct Draft {
+    pub token_norm: Norm,
+    pub hidden_norm: Norm,
+    /// `[rows, 2 · width]`
+    pub joined: Tensor,
+    /// `[rows, width]`
+    pub x: Tensor,
+    /// Its ops are [`Graph::ops`] from here on. One is an [`Op::Attend`], and none a [`DeltaNet`].
+    pub first_op: usize,
+    pub norm: Norm,
+    pub vocabulary: usize,
 }
 
 /// What an executor allocates for.
@@ -207,12 +237,29 @@ pub struct Capacity {
 pub struct Step<'a> {
     /// The first row's position. Caches are written from here on and read up to each row.
     pub pos: usize,
+    /// How many of the last step's `drafts` recurrent state gives back, before anything else.
+    pub rejected: usize,
+    /// How many of the last rows the next step may reject. Fewer than the rows, and at most
+    /// `MAX_DRAFTS`. After a step that fails, the next starts at position 0 or restores a checkpoint.
+    pub drafts: usize,
     /// Made in order, before the rows are run.
     pub copies: &'a [PageCopy],
     /// Made in order, before the rows are run.
     pub state_copies: &'a [StateCopy],
     pub input: Input<'a>,
     pub want: Wanted<'a>,
+}
+
+/// A run of the [`Draft`] layer alone, once for each pick: first on `token` and the trunk's `h`, then
+/// on each guess and its `h′`. It writes that layer's cache from `pos` on, and nothing else.
+#[derive(Debug, Clone, Copy)]
+pub struct DraftStep<'a> {
+    pub pos: usize,
+    /// As the next [`Step`] will say again.
+    pub rejected: usize,
+    pub token: u32,
+    /// One at least. None asks for log-probabilities, or reaches past the draft's vocabulary.
+    pub picks: &'a [Pick],
 }
 
 /// Between a slot and one page of all the graph's caches.
@@ -242,8 +289,9 @@ pub enum Input<'a> {
     Tokens(&'a [u32]),
     /// `[rows, width]`, through the ops.
     Rows(&'a [f32]),
-    /// One row, past the ops and straight to the head: a pass that has been round the ring.
-    HeadRow(&'a [f32]),
+    /// A row for each pick, past the ops and straight to the head: a pass that has been round the
+    /// ring. Recurrent state, and what it may still give back, stay as they are.
+    HeadRows(&'a [f32]),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -251,8 +299,15 @@ pub enum Wanted<'a> {
     Nothing,
     /// Every row of the graph's output.
     Rows,
+    /// The last row's.
     Logits,
-    Token(&'a Pick),
+    /// A token after each of the last rows, of which there are at most `MAX_DRAFTS + 1`.
+    Tokens {
+        picks: &'a [Pick],
+        /// The next step is likely to be the one picked token, and the context has room for it. An
+        /// executor may start on it, so long as any other step still gives its own result.
+        ahead: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -260,7 +315,7 @@ pub enum Output {
     Nothing,
     /// Rows or logits, as wanted.
     Values(Vec<f32>),
-    Token(Picked),
+    Tokens(Vec<Picked>),
 }
 
 pub trait Executor {
@@ -286,9 +341,30 @@ pub trait Executor {
 
     /// Returns when the work is done. Logits that are not finite are an error, never a token.
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem>;
+
+    /// A guess for each pick. Asked only of a graph with a draft layer.
+    async fn draft(&mut self, step: DraftStep<'_>) -> Result<Vec<u32>, Problem>;
+}
+
+impl<'a> Step<'a> {
+    /// With no drafts, and nothing to do first.
+    pub fn new(pos: usize, input: Input<'a>, want: Wanted<'a>) -> Self {
+        Self { pos, rejected: 0, drafts: 0, copies: &[], state_copies: &[], input, want }
+    }
+}
+
+impl<'a> Wanted<'a> {
+    pub fn token(pick: &'a Pick) -> Self {
+        Self::Tokens { picks: std::slice::from_ref(pick), ahead: false }
+    }
 }
 
 impl Graph {
+    /// The ops that lead from the input to the output.
+    pub fn trunk(&self) -> Range<usize> {
+        0..self.draft.map_or(self.ops.len(), |draft| draft.first_op)
+    }
+
     pub fn attentions(&self) -> impl Iterator<Item = &Attention> {
         self.ops.iter().filter_map(|op| if let Op::Attend(op) = op { Some(op) } else { None })
     }
@@ -359,12 +435,12 @@ impl MatrixShape {
 impl Rope {
     /// `[positions, size / 2]` of `[cos, sin]`. Angles reach 65,535 radians, where neither f32 nor
     /// WGSL's `sin` is exact enough.
-    pub fn table(&self, positions: std::ops::Range<usize>) -> Vec<[f32; 2]> {
+    pub fn table(&self, positions: Range<usize>) -> Vec<[f32; 2]> {
         self.turns(positions).collect()
     }
 
     /// The entries of [`Self::table`], one by one.
-    pub fn turns(&self, positions: std::ops::Range<usize>) -> impl Iterator<Item = [f32; 2]> {
+    pub fn turns(&self, positions: Range<usize>) -> impl Iterator<Item = [f32; 2]> {
         let (pairs, mut speeds) = (self.size / 2, [0.0; MAX_HEAD_SIZE / 2]);
         for (pair, speed) in speeds[..pairs].iter_mut().enumerate() {
             *speed = f64::from(self.base).powf(-2.0 * pair as f64 / self.size as f64);

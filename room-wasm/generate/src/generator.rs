@@ -122,7 +122,7 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
                 break ending;
             }
             let pick = choice.sampler.pick(choice.answer.mask()?, choice.answer.forbidden());
-            let want = Want::Token(pick);
+            let want = Want::token(pick);
             let picked = self.pick(&choice.unread, want, progress.take()).await?;
             let before = choice.answer.generated;
             choice.advance(picked)?;
@@ -153,7 +153,9 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         progress: Option<usize>,
     ) -> Result<Picked, Problem> {
         match self.read(tokens, want, progress).await? {
-            Outcome::Token(picked) if picked.token < self.vocabulary.size() => Ok(picked),
+            Outcome::Tokens(mut picked) if picked[0].token < self.vocabulary.size() => {
+                Ok(picked.remove(0))
+            }
             _ => {
                 let message = "The model gave no token of its vocabulary: start it again.";
                 Err(Problem::new(Code::Internal, message))

@@ -40,10 +40,15 @@ impl Stage for ScriptedStage {
         if self.script.is_none() {
             let picked = Picked { token: self.letter_a, logprobs: None };
             let wants = pass.want != Want::Nothing;
-            return Ok(if wants { Outcome::Token(picked) } else { Outcome::Cached });
+            return Ok(if wants {
+                Outcome::Tokens(vec![picked; pass.want.picks().len()])
+            } else {
+                Outcome::Cached
+            });
         }
         self.follow(&pass);
-        if let Want::Token(pick) = &mut pass.want {
+        if let Want::Tokens { picks, .. } = &mut pass.want {
+            let pick = &mut picks[0];
             let token = self.next_token(pick)?;
             let mut mask = vec![0; pick.vocabulary.div_ceil(32) as usize];
             mask[token as usize / 32] = 1 << (token % 32);

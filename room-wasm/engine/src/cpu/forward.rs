@@ -83,7 +83,7 @@ impl Forward {
         step.copies.iter().for_each(|&copy| self.slots.copy(&mut self.caches, copy));
         step.state_copies.iter().for_each(|&copy| self.state.copy(copy));
         let rows = self.enter(graph, step.input);
-        if !matches!(step.input, Input::HeadRow(_)) {
+        if !matches!(step.input, Input::HeadRows(_)) {
             self.through_ops(isa, graph, step.pos, rows);
         }
         match step.want {
@@ -95,9 +95,9 @@ impl Forward {
             Wanted::Logits => {
                 self.head(isa, graph, rows).map(|()| Output::Values(self.logits.to_vec()))
             }
-            Wanted::Token(pick) => {
+            Wanted::Tokens { picks, .. } => {
                 self.head(isa, graph, rows)?;
-                self.sampler.pick(isa.simd(), &self.logits, pick).map(Output::Token)
+                Ok(Output::Tokens(vec![self.sampler.pick(isa.simd(), &self.logits, &picks[0])?]))
             }
         }
     }
@@ -110,7 +110,7 @@ impl Forward {
         };
         match input {
             Input::Rows(values) => copy(graph.input, values),
-            Input::HeadRow(values) => copy(graph.output, values),
+            Input::HeadRows(values) => copy(graph.output, values),
             Input::Tokens(tokens) => {
                 let table = &self.matrices[graph.embedding.expect("the stage checked its ends").0];
                 let rows = self.tensors[graph.input.0].chunks_exact_mut(table.shape.columns);

@@ -82,6 +82,10 @@ impl Executor for CpuExecutor {
         self.forward.state.allocate_checkpoints(count)
     }
 
+    async fn draft(&mut self, _: crate::graph::DraftStep<'_>) -> Result<Vec<u32>, Problem> {
+        unreachable!("no graph has a draft layer")
+    }
+
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         let Self { graph, instructions, forward } = self;
         threads::enter(|| match *instructions {

@@ -63,7 +63,7 @@ impl GpuExecutor {
                 gpu.write(&buffers.tensors[graph.input.0], 0, values);
                 (values.len() / graph.tensors[graph.input.0], Vec::new())
             }
-            Input::HeadRow(values) => {
+            Input::HeadRows(values) => {
                 gpu.write(&buffers.tensors[graph.output.0], 0, values);
                 return (1, Vec::new());
             }
@@ -79,7 +79,8 @@ impl GpuExecutor {
         match want {
             Wanted::Nothing | Wanted::Rows => Vec::new(),
             Wanted::Logits => head.iter().collect(),
-            Wanted::Token(pick) => {
+            Wanted::Tokens { picks, .. } => {
+                let pick = &picks[0];
                 self.buffers.sampler().write(&self.gpu, pick);
                 let needed = sampling.len() - usize::from(pick.logprobs.is_none());
                 head.iter().chain(&sampling[..needed]).collect()
@@ -123,11 +124,12 @@ impl GpuExecutor {
                 }
                 Output::Values(logits)
             }
-            Wanted::Token(pick) => {
+            Wanted::Tokens { picks, .. } => {
+                let pick = &picks[0];
                 let sampler = self.buffers.sampler();
                 let words =
                     commands.read(&sampler.picked, sampler.picked_words(pick), readback).await?;
-                Output::Token(read_picked(pick, &words)?)
+                Output::Tokens(vec![read_picked(pick, &words)?])
             }
         })
     }
@@ -170,6 +172,10 @@ impl Executor for GpuExecutor {
         *checkpoints = None;
         *checkpoints = Some(gpu.scoped(|| Checkpoints::new(gpu, graph, count)).await?);
         Ok(())
+    }
+
+    async fn draft(&mut self, _: crate::graph::DraftStep<'_>) -> Result<Vec<u32>, Problem> {
+        unreachable!("no graph has a draft layer")
     }
 
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use pooled_protocol::limits::MAX_TOP_LOGPROBS;
-use pooled_protocol::pass::{Nudge, PAGE, Pass, Pick, Rows, Values, Want};
+use pooled_protocol::pass::{
+    CacheOp, Drafting, MAX_DRAFTS, Nudge, PAGE, Pass, Pick, Rows, Values, Want,
+};
 use pooled_protocol::problem::{Code, Problem};
 
 use super::ledger::Edit;
@@ -45,6 +47,8 @@ pub fn plan(model: &Model, plan: &StagePlan) -> Result<(), Problem> {
         format!(
             "Layers {start} to {end} are no stage of a model of {layers} layers: deal them again."
         )
+    } else if plan.draft && !(plan.ends && end == layers) {
+        "Only a stage of the whole model can hold its draft layer: deal the layers again.".into()
     } else {
         return Ok(());
     };
@@ -54,8 +58,8 @@ pub fn plan(model: &Model, plan: &StagePlan) -> Result<(), Problem> {
 impl LoadedStage {
     /// Changes nothing, so a refused pass leaves the stage as it was.
     pub(super) fn admit<'a>(&self, pass: &'a Pass) -> Result<Entry<'a>, Problem> {
-        if let Want::Token(pick) = &pass.want {
-            self.check_pick(pick)?;
+        if let Want::Tokens { picks, .. } = &pass.want {
+            self.check_picks(picks, (pass.rows.count() as usize).min(MAX_DRAFTS + 1))?;
         }
         match &pass.rows {
             Rows::Tokens(tokens) => {
@@ -81,6 +85,15 @@ impl LoadedStage {
         }
     }
 
+    /// Returns the last pass's drafts that come before the guesses no longer.
+    pub(super) fn admit_drafting(&self, drafting: &Drafting) -> Result<u32, Problem> {
+        let &Drafting { pos, token, ref picks } = drafting;
+        self.check_token(token)?;
+        self.check_picks(picks, MAX_DRAFTS)?;
+        let edit = self.ledger.check(&[CacheOp::RollBack(pos)], pos)?;
+        self.check_end(pos, picks.len()).map(|()| edit.rejected)
+    }
+
     fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<Edit, Problem> {
         let (most, context) = (self.max_rows as usize, self.plan.context);
         require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
@@ -89,8 +102,12 @@ impl LoadedStage {
         let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize + for_state);
         require!(count <= most, "it has {count} cache operations, over {most}");
         let edit = self.ledger.check(ops, *pos)?;
-        let end = pos.saturating_add(rows as u32);
-        if end > context { Err(Problem::context_full(end, context)) } else { Ok(edit) }
+        self.check_end(*pos, rows).map(|()| edit)
+    }
+
+    fn check_end(&self, pos: u32, rows: usize) -> Result<(), Problem> {
+        let (end, context) = (pos.saturating_add(rows as u32), self.plan.context);
+        if end > context { Err(Problem::context_full(end, context)) } else { Ok(()) }
     }
 
     fn unpack(&self, count: u32, values: &Values) -> Result<Vec<f32>, Problem> {
@@ -117,6 +134,12 @@ impl LoadedStage {
             self.vocabulary
         );
         Ok(())
+    }
+
+    fn check_picks(&self, picks: &[Pick], most: usize) -> Result<(), Problem> {
+        let count = picks.len();
+        require!((1..=most).contains(&count), "it has {count} picks, not 1 to {most}");
+        picks.iter().try_for_each(|pick| self.check_pick(pick))
     }
 
     fn check_pick(&self, pick: &Pick) -> Result<(), Problem> {

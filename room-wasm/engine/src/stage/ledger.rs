@@ -17,6 +17,8 @@ pub struct Ledger {
     slots: Vec<Range<u32>>,
     /// The position that recurrent state has reached, or 0 where it no longer goes with the caches.
     state: u32,
+    /// The last pass's drafts, which the state can still give back.
+    drafts: u32,
     /// Each one's position, or 0 while it is empty. A model without recurrent state has no list.
     checkpoints: Option<Vec<u32>>,
 }
@@ -26,6 +28,9 @@ pub struct Ledger {
 pub struct Edit {
     pub copies: Vec<PageCopy>,
     pub state_copies: Vec<StateCopy>,
+    /// The drafts that the state gives back before them, and those that it still could.
+    pub rejected: u32,
+    drafts: u32,
     /// Where the caches end after them.
     end: u32,
     state: u32,
@@ -63,8 +68,8 @@ impl Ledger {
 
     /// Checks that `ops` lead to `pos`, where the rows go.
     pub fn check(&self, ops: &[CacheOp], pos: u32) -> Result<Edit, Problem> {
-        let &Self { cached, state, .. } = self;
-        let mut edit = Edit { end: cached, found: cached, state, ..Edit::default() };
+        let &Self { cached, state, drafts, .. } = self;
+        let mut edit = Edit { end: cached, found: cached, state, drafts, ..Edit::default() };
         for &op in ops {
             match op {
                 CacheOp::RollBack(to) => edit.roll_back(to),
@@ -91,14 +96,14 @@ impl Ledger {
     pub fn begin(&mut self, edit: &Edit) {
         self.cached = edit.restored.first().map_or(edit.end, |page| edit.end.min(page * PAGE));
         edit.saved.keys().for_each(|&slot| self.slots[slot as usize] = 0..0);
-        self.state = 0;
+        (self.state, self.drafts) = (0, 0);
         edit.checkpoints.keys().for_each(|&index| self.set_position(index, 0));
     }
 
-    pub fn confirm(&mut self, edit: Edit, rows: u32) {
+    pub fn confirm(&mut self, edit: Edit, rows: u32, drafts: u32) {
         self.cached = edit.end + rows;
         edit.saved.into_iter().for_each(|(slot, held)| self.slots[slot as usize] = held);
-        self.state = self.cached;
+        (self.state, self.drafts) = (self.cached, drafts);
         edit.checkpoints.into_iter().for_each(|(index, at)| self.set_position(index, at));
     }
 
@@ -125,6 +130,10 @@ impl Ledger {
 impl Edit {
     fn roll_back(&mut self, to: u32) {
         (self.end, self.found) = (self.end.min(to), self.found.min(to));
+        if let Some(count) = self.state.checked_sub(to).filter(|&count| count <= self.drafts) {
+            (self.state, self.drafts) = (to, self.drafts - count);
+            self.rejected += count;
+        }
         self.change_from(to);
     }
 
@@ -176,6 +185,7 @@ impl Edit {
     }
 
     fn copy_state(&mut self, index: u32, direction: Direction) {
+        self.drafts = 0;
         self.state_copies.push(StateCopy { checkpoint: index as usize, direction });
     }
 

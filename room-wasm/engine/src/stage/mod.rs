@@ -5,13 +5,13 @@ mod ledger;
 
 use std::ops::Range;
 
-use pooled_protocol::pass::{Outcome, Pass, Rows, Stage, Values, Want, Wire};
+use pooled_protocol::pass::{Drafting, Outcome, Pass, Pick, Rows, Stage, Values, Want, Wire};
 use pooled_protocol::problem::{Code, Problem};
 
 use self::check::Entry;
 use self::ledger::{Edit, Ledger};
 use crate::device::{AnyExecutor, Device};
-use crate::graph::{Capacity, Executor, Input, Output, Step, Wanted, all_finite};
+use crate::graph::{Capacity, DraftStep, Executor, Input, Output, Step, Wanted, all_finite};
 use crate::model::Model;
 use crate::source::Source;
 use crate::{load, synthetic};
@@ -21,13 +21,15 @@ pub struct StagePlan {
     pub layers: Range<u32>,
     /// The embedding and the head. The stage that has them starts at layer 0.
     pub ends: bool,
+    /// The draft layer too, where the model has one that can be run.
+    pub draft: bool,
     pub context: u32,
     pub wire: Wire,
 }
 
 impl StagePlan {
     pub fn whole(model: &Model, context: u32) -> Self {
-        Self { layers: 0..model.layers(), ends: true, context, wire: Wire::default() }
+        Self { layers: 0..model.layers(), ends: true, draft: false, context, wire: Wire::default() }
     }
 }
 
@@ -38,6 +40,8 @@ pub struct LoadedStage {
     layers: u32,
     width: usize,
     vocabulary: u32,
+    /// The tokens that its draft layer chooses from, if it has one.
+    draft_vocabulary: Option<u32>,
     max_rows: u32,
     ledger: Ledger,
 }
@@ -62,7 +66,9 @@ impl LoadedStage {
         let executor = device.executor(&blueprint.graph, capacity).await?;
         let (layers, width, vocabulary) = (model.layers(), model.config.width, model.vocabulary());
         let (plan, ledger) = (plan.clone(), Ledger::default());
-        let mut stage = Self { executor, plan, layers, width, vocabulary, max_rows, ledger };
+        let draft_vocabulary = blueprint.graph.draft.map(|draft| draft.vocabulary as u32);
+        let mut stage =
+            Self { executor, plan, layers, width, vocabulary, draft_vocabulary, max_rows, ledger };
         if model.is_recurrent() {
             stage.allocate_checkpoints(Self::LEAST_CHECKPOINTS).await?;
         }
@@ -118,22 +124,26 @@ impl LoadedStage {
         pass: &Pass,
         edit: Edit,
         input: Input<'_>,
-        rows: u32,
     ) -> Result<Output, Problem> {
+        let (rows, drafts) = (pass.rows.count(), pass.want.drafts());
+        let may_go_on = drafts == 0 && pass.pos + rows < self.plan.context;
         let finishes = self.plan.layers.end == self.layers;
         let want = match &pass.want {
-            want if finishes && (self.plan.ends || *want == Want::Nothing) => of_head(want),
+            want if finishes && (self.plan.ends || *want == Want::Nothing) => {
+                of_head(want, may_go_on)
+            }
             _ => Wanted::Rows,
         };
         self.ledger.begin(&edit);
         let Edit { copies, state_copies, .. } = &edit;
-        let step = Step { pos: pass.pos as usize, copies, state_copies, input, want };
+        let (pos, rejected) = (pass.pos as usize, edit.rejected as usize);
+        let step = Step { pos, rejected, drafts, copies, state_copies, input, want };
         let output = self.executor.step(step).await?;
-        self.ledger.confirm(edit, rows);
+        self.ledger.confirm(edit, rows, drafts as u32);
         Ok(output)
     }
 
-    /// The pass for the next stage. The head needs only the last row.
+    /// The pass for the next stage. The head needs only the rows that it picks after.
     fn forward(&self, pass: Pass, values: &[f32]) -> Result<Pass, Problem> {
         if !all_finite(values) {
             let Range { start, end } = self.plan.layers;
@@ -144,7 +154,7 @@ impl LoadedStage {
             return Err(Problem::new(Code::BadNumbers, message));
         }
         let (layer, rows) = (self.plan.layers.end, (values.len() / self.width) as u32);
-        let skipped = if layer == self.layers { rows - 1 } else { 0 };
+        let skipped = if layer == self.layers { rows - 1 - pass.want.drafts() as u32 } else { 0 };
         let values = Values::pack(&values[skipped as usize * self.width..], self.plan.wire);
         let rows = Rows::Activations { layer, count: rows - skipped, values };
         Ok(Pass { pos: pass.pos + skipped, rows, ..pass })
@@ -164,42 +174,52 @@ impl Stage for LoadedStage {
         self.ledger.checkpoints()
     }
 
+    fn can_draft(&self) -> bool {
+        self.draft_vocabulary.is_some()
+    }
+
+    async fn draft(&mut self, drafting: Drafting) -> Result<Vec<u32>, Problem> {
+        let Some(vocabulary) = self.draft_vocabulary else { return Ok(Vec::new()) };
+        let rejected = self.admit_drafting(&drafting)? as usize;
+        let Drafting { pos, token, mut picks } = drafting;
+        for pick in &mut picks {
+            let Pick { logprobs, nudges, .. } = pick;
+            *logprobs = None;
+            nudges.retain(|nudge| nudge.token < vocabulary);
+            pick.vocabulary = pick.vocabulary.min(vocabulary);
+        }
+        self.executor.draft(DraftStep { pos: pos as usize, rejected, token, picks: &picks }).await
+    }
+
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
         let (output, at_head) = match self.admit(&pass)? {
             Entry::Tokens(tokens, edit) => {
-                let rows = tokens.len() as u32;
-                let output = self.through_layers(&pass, edit, Input::Tokens(tokens), rows).await?;
+                let output = self.through_layers(&pass, edit, Input::Tokens(tokens)).await?;
                 (output, self.plan.layers.end == self.layers)
             }
             Entry::Rows(values, edit) => {
-                let rows = (values.len() / self.width) as u32;
-                (self.through_layers(&pass, edit, Input::Rows(&values), rows).await?, false)
+                (self.through_layers(&pass, edit, Input::Rows(&values)).await?, false)
             }
             Entry::Head(values) => {
-                let input = Input::HeadRow(&values[values.len() - self.width..]);
-                let step = Step {
-                    pos: pass.pos as usize,
-                    copies: &[],
-                    state_copies: &[],
-                    input,
-                    want: of_head(&pass.want),
-                };
+                let last = &values[values.len() - (1 + pass.want.drafts()) * self.width..];
+                let want = of_head(&pass.want, false);
+                let step = Step::new(pass.pos as usize, Input::HeadRows(last), want);
                 (self.executor.step(step).await?, true)
             }
         };
         Ok(match output {
             Output::Nothing => Outcome::Cached,
-            Output::Token(picked) => Outcome::Token(picked),
+            Output::Tokens(picked) => Outcome::Tokens(picked),
             Output::Values(logits) if at_head => Outcome::Logits(logits),
             Output::Values(rows) => Outcome::Forward(self.forward(pass, &rows)?),
         })
     }
 }
 
-fn of_head(want: &Want) -> Wanted<'_> {
+fn of_head(want: &Want, may_go_on: bool) -> Wanted<'_> {
     match want {
         Want::Nothing => Wanted::Nothing,
-        Want::Token(pick) => Wanted::Token(pick),
+        Want::Tokens { picks, ahead } => Wanted::Tokens { picks, ahead: *ahead && may_go_on },
         Want::Logits => Wanted::Logits,
     }
 }

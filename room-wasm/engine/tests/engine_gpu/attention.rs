@@ -155,7 +155,7 @@ fn a_cache_is_cut_between_heads_to_fit_a_binding_and_its_pages_still_move() {
             [(0, 40, &[][..]), (256, 30, &[]), (256, 9, &save), (286, 1, &restore)]
         {
             let input = Input::Rows(&case.rows(pos, rows));
-            let step = Step { pos, copies, state_copies: &[], input, want: Wanted::Rows };
+            let step = Step { copies, ..Step::new(pos, input, Wanted::Rows) };
             let [gpu, cpu] = twins.run(step).map(values);
             assert_close(&gpu, &cpu, TOLERANCE);
         }
@@ -163,13 +163,7 @@ fn a_cache_is_cut_between_heads_to_fit_a_binding_and_its_pages_still_move() {
 }
 
 fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
-    match block_on(executor.step(Step {
-        pos,
-        copies: &[],
-        state_copies: &[],
-        input: Input::Rows(rows),
-        want: Wanted::Rows,
-    })) {
+    match block_on(executor.step(Step::new(pos, Input::Rows(rows), Wanted::Rows))) {
         Ok(Output::Values(values)) => values,
         other => panic!("{other:?}"),
     }

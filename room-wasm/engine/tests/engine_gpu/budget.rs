@@ -13,14 +13,7 @@ const CAPACITY: Capacity = Capacity { context: 64, rows: 40 };
 pub fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -> Counters {
     let pick = Pick { temperature: 0.7, top_k: 20, top_p: 0.8, ..Pick::greedy(203) };
     let before = gpu.counters();
-    block_on(executor.step(Step {
-        pos,
-        copies: &[],
-        state_copies: &[],
-        input: Input::Tokens(tokens),
-        want: Wanted::Token(&pick),
-    }))
-    .unwrap();
+    block_on(executor.step(Step::new(pos, Input::Tokens(tokens), Wanted::token(&pick)))).unwrap();
     gpu.counters().since(before)
 }
 
@@ -45,13 +38,7 @@ fn prefill_in_many_submits_gives_the_same_bits_and_decode_stays_one() {
                 Net::transformer(1, 203).on_gpu(&gpu.with_submit_work(work), CAPACITY);
             let (before, tokens) = (gpu.counters(), Vec::from_iter(0..40));
             let (input, want) = (Input::Tokens(&tokens), Wanted::Rows);
-            let rows = block_on(executor.step(Step {
-                pos: 0,
-                copies: &[],
-                state_copies: &[],
-                input,
-                want,
-            }));
+            let rows = block_on(executor.step(Step::new(0, input, want)));
             let submits = gpu.counters().since(before).submits;
             assert_eq!(cost(gpu, &mut executor, 40, &[7]).submits, 1);
             (submits, values(rows.unwrap()))

@@ -82,8 +82,7 @@ fn checkpoints_are_copied_in_order_within_the_steps_submit() {
         let copies =
             copies.iter().map(|&(checkpoint, direction)| StateCopy { checkpoint, direction });
         let (state_copies, x) = (&copies.collect::<Vec<_>>(), rows(&net, pos, count));
-        let step =
-            Step { pos, copies: &[], state_copies, input: Input::Rows(&x), want: Wanted::Rows };
+        let step = Step { state_copies, ..Step::new(pos, Input::Rows(&x), Wanted::Rows) };
         let before = gpu.counters();
         let [on_gpu, on_cpu] = twins.run(step).map(values);
         assert_eq!(gpu.counters().since(before).submits, 1);

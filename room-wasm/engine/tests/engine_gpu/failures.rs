@@ -30,8 +30,7 @@ fn a_lost_device_fails_steps_and_loads() {
     let mut executor = net.on_gpu(&gpu, CAPACITY);
     gpu.close();
     for want in [Wanted::Nothing, Wanted::Logits] {
-        let step =
-            Step { pos: 0, copies: &[], state_copies: &[], input: Input::Tokens(&[1, 2]), want };
+        let step = Step::new(0, Input::Tokens(&[1, 2]), want);
         assert_eq!(block_on(executor.step(step)).unwrap_err().code, Code::GpuLost);
     }
     assert_eq!(block_on(executor.allocate_checkpoints(1)).unwrap_err().code, Code::GpuLost);

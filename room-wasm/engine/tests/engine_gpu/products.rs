@@ -88,7 +88,7 @@ fn check_model(gpu: &Gpu, net: &Net) {
     let mut twins = Twins::new(gpu, net, Capacity { context: 32, rows: 5 });
     twins.agree(0, Input::Tokens(&[202, 0, 101, 7, 150]), Wanted::Logits, CACHED_TOLERANCE);
     twins.agree(5, Input::Tokens(&[199]), Wanted::Logits, CACHED_TOLERANCE);
-    twins.agree(6, Input::HeadRow(&random(1, 96)), Wanted::Logits, TOLERANCE);
+    twins.agree(6, Input::HeadRows(&random(1, 96)), Wanted::Logits, TOLERANCE);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use pooled_protocol::problem::Code;
 
 use crate::twins::{GPU, Net, Twins, random};
 
-const ONES: Input = Input::HeadRow(&[1.0; 32]);
+const ONES: Input = Input::HeadRows(&[1.0; 32]);
 
 /// Executors whose head makes exactly these logits of a row of ones.
 fn with_logits(logits: &[f32]) -> Twins {
@@ -24,9 +24,10 @@ fn with_logits(logits: &[f32]) -> Twins {
 /// Both must pick the same.
 #[track_caller]
 fn pick_on_both(twins: &mut Twins, pick: &Pick) -> Picked {
-    let [Output::Token(gpu), Output::Token(cpu)] = twins.step(0, ONES, Wanted::Token(pick)) else {
-        panic!("a token was wanted");
-    };
+    let [gpu, cpu] = twins.step(0, ONES, Wanted::token(pick)).map(|output| match output {
+        Output::Tokens(mut picked) => picked.remove(0),
+        _ => panic!("a token was wanted"),
+    });
     let Pick { temperature, top_k, top_p, min_p, random, .. } = pick;
     let settings = format!("T {temperature}, k {top_k}, p {top_p}, min-p {min_p}, random {random}");
     assert_eq!(gpu.token, cpu.token, "{settings}");
@@ -132,15 +133,7 @@ fn draws_follow_the_distribution_and_keep_equals() {
 }
 
 fn failure(logits: &[f32], want: Wanted) -> Code {
-    block_on(with_logits(logits).gpu.step(Step {
-        pos: 0,
-        copies: &[],
-        state_copies: &[],
-        input: ONES,
-        want,
-    }))
-    .unwrap_err()
-    .code
+    block_on(with_logits(logits).gpu.step(Step::new(0, ONES, want))).unwrap_err().code
 }
 
 #[test]
@@ -150,7 +143,7 @@ fn a_logit_that_is_not_finite_is_an_error_even_where_masked() {
     for bad in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
         let mut logits = random(1, 64);
         logits[50] = bad;
-        assert_eq!(failure(&logits, Wanted::Token(&pick)), Code::BadNumbers);
+        assert_eq!(failure(&logits, Wanted::token(&pick)), Code::BadNumbers);
         assert_eq!(failure(&logits, Wanted::Logits), Code::BadNumbers);
     }
 }
@@ -158,5 +151,5 @@ fn a_logit_that_is_not_finite_is_an_error_even_where_masked() {
 #[test]
 fn an_empty_mask_is_an_error() {
     let pick = Pick { mask: Some(vec![0, 0]), temperature: 1.0, ..Pick::greedy(64) };
-    assert_eq!(failure(&random(1, 64), Wanted::Token(&pick)), Code::BadRequest);
+    assert_eq!(failure(&random(1, 64), Wanted::token(&pick)), Code::BadRequest);
 }

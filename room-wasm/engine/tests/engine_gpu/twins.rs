@@ -158,7 +158,7 @@ impl Twins {
     }
 
     pub fn step(&mut self, pos: usize, input: Input, want: Wanted) -> [Output; 2] {
-        self.run(Step { pos, copies: &[], state_copies: &[], input, want })
+        self.run(Step::new(pos, input, want))
     }
 
     #[track_caller]

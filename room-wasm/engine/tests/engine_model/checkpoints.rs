@@ -75,7 +75,7 @@ fn a_state_that_does_not_go_with_the_cache_is_refused() {
 fn a_failed_step_spoils_the_state_and_its_own_checkpoints() {
     let (mut ring, expected) = ring(Arch::Qwen35, &Device::Cpu, &[]);
     probe(&mut ring, &[Checkpoint(1)], 21).unwrap();
-    let want = Want::Token(Pick { mask: Some(vec![0; 12]), ..Pick::greedy(384) });
+    let want = Want::token(Pick { mask: Some(vec![0; 12]), ..Pick::greedy(384) });
     let failing = Pass { want, ..pass(&[Checkpoint(1)], 22) };
     assert_refused(ring.pass(failing), Code::BadRequest, &["No token"]);
     assert_refused(probe(&mut ring, &[], 22), Code::BadRequest, &[NO_WAY_BACK]);

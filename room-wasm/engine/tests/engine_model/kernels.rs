@@ -69,13 +69,7 @@ impl Trial {
             for rows in steps {
                 let input =
                     Input::Rows(&input[pos * self.widths[0]..(pos + rows) * self.widths[0]]);
-                let output = block_on(executor.step(Step {
-                    pos,
-                    copies: &[],
-                    state_copies: &[],
-                    input,
-                    want: Wanted::Rows,
-                }));
+                let output = block_on(executor.step(Step::new(pos, input, Wanted::Rows)));
                 let Ok(Output::Values(values)) = output else { panic!("{output:?}") };
                 got.extend(values);
                 pos += rows;

@@ -77,7 +77,7 @@ fn a_wrong_pick_is_refused() {
         (Pick { nudges: vec![Nudge { bias: f32::NAN, ..nudge }], ..greedy() }, "bias NaN"),
     ];
     for (pick, fault) in cases {
-        assert_refused(ring.run(0, &[1], Want::Token(pick)), Code::BadRequest, &[fault]);
+        assert_refused(ring.run(0, &[1], Want::token(pick)), Code::BadRequest, &[fault]);
     }
 }
 
@@ -119,7 +119,7 @@ fn an_overflow_never_becomes_a_token() {
         for device in both_devices() {
             for cuts in [&[][..], &[2]] {
                 let mut ring = Ring::split(&files, Quant::None, &device, cuts, Wire::F16);
-                let outcome = ring.run(0, &[1, 2, 3], Want::Token(Pick::greedy(384)));
+                let outcome = ring.run(0, &[1, 2, 3], Want::token(Pick::greedy(384)));
                 assert!(outcome.is_err(), "{name} on the {}", device.describe());
                 assert_refused(outcome, Code::BadNumbers, &["not finite", "download"]);
             }

@@ -26,8 +26,13 @@ impl Ring {
         let model = block_on(Model::open(source, quant)).unwrap();
         let bounds = [&[0], cuts, &[model.layers()]].concat();
         let stages = bounds.windows(2).enumerate().map(|(index, pair)| {
-            let plan =
-                StagePlan { layers: pair[0]..pair[1], ends: index == 0, context: CONTEXT, wire };
+            let plan = StagePlan {
+                layers: pair[0]..pair[1],
+                ends: index == 0,
+                draft: false,
+                context: CONTEXT,
+                wire,
+            };
             block_on(LoadedStage::load(&model, source, &plan, device, |_, _| {})).unwrap()
         });
         Self(stages.collect())

@@ -26,15 +26,9 @@ fn head(logits: &[f32]) -> impl FnMut(&Pick) -> Picked + use<> {
     block_on(executor.write_rows(Matrix(0), 0, bytemuck::cast_slice(&rows))).unwrap();
     executor.write_vector(Vector(0), &[1.0; 32]);
     move |pick| {
-        let step = Step {
-            pos: 0,
-            copies: &[],
-            state_copies: &[],
-            input: Input::HeadRow(&[1.0; 32]),
-            want: Wanted::Token(pick),
-        };
+        let step = Step::new(0, Input::HeadRows(&[1.0; 32]), Wanted::token(pick));
         match block_on(executor.step(step)) {
-            Ok(Output::Token(picked)) => picked,
+            Ok(Output::Tokens(mut picked)) => picked.remove(0),
             other => panic!("{other:?}"),
         }
     }

@@ -106,7 +106,7 @@ fn a_failed_step_forgets_what_it_copied() {
     let mut ring = ring(Arch::Qwen3, &Device::Cpu, &[], 2);
     let expected = read(&mut ring, &prompt(20));
     probe(&mut ring, &[RollBack(20), save(0, 0), save(0, 1), RollBack(3)], 3).unwrap();
-    let want = Want::Token(Pick { mask: Some(vec![0; 12]), ..Pick::greedy(384) });
+    let want = Want::token(Pick { mask: Some(vec![0; 12]), ..Pick::greedy(384) });
     let failing = Pass { want, ..pass(&[save(0, 1), restore(0, 0)], 20) };
     assert_refused(ring.pass(failing), Code::BadRequest, &["No token"]);
     assert_refused(probe(&mut ring, &[], 20), Code::BadRequest, &["the cache ends at 0"]);

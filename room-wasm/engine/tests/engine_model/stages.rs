@@ -51,14 +51,14 @@ fn several_stages_equal_one() {
     {
         let mut one = Ring::whole(files, Quant::None, &device);
         let expected = one.logits_at(&tokens, &positions);
-        let pick = Want::Token(Pick {
+        let pick = Want::token(Pick {
             temperature: 1.0,
             random: 9,
             logprobs: Some(2),
             ..Pick::greedy(384)
         });
         let picked = one.run(21, &[4, 5], pick.clone());
-        assert!(matches!(picked, Ok(Outcome::Token(_))));
+        assert!(matches!(picked, Ok(Outcome::Tokens(_))));
         // The last ring's first stage holds no layer.
         for cuts in [&[2][..], &[1, 2], &[0]] {
             let mut ring = Ring::split(files, Quant::None, &device, cuts, Wire::F32);

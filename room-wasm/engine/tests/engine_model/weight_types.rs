@@ -34,7 +34,7 @@ impl Weights {
             let capacity = Capacity { context: 32, rows: 32 };
             let mut cpu = CpuExecutor::with_instructions(&graph, capacity, instructions).unwrap();
             block_on(cpu.write_rows(Matrix(0), 0, &self.bytes)).unwrap();
-            let step = Step { pos: 0, copies: &[], state_copies: &[], input, want: Wanted::Rows };
+            let step = Step::new(0, input, Wanted::Rows);
             let Ok(Output::Values(got)) = block_on(cpu.step(step)) else { panic!("no values") };
             let error = largest_difference(&got, expected) / largest;
             assert!(error <= tolerance, "{instructions:?} {:?}: {error}", self.shape);
