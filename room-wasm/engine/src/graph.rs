@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use pooled_protocol::pass::{Pick, Picked};
+use pooled_protocol::pass::{MAX_DRAFTS, Pick, Picked};
 use pooled_protocol::problem::{Code, Problem};
 
 pub use crate::weight_type::WeightType;
@@ -270,7 +270,7 @@ pub struct PageCopy {
     pub direction: Direction,
 }
 
-/// Between a checkpoint and the state of all the graph's [`DeltaNet`]s.
+/// Between a checkpoint and all the graph's recurrent state.
 #[derive(Debug, Clone, Copy)]
 pub struct StateCopy {
     pub checkpoint: usize,
@@ -384,7 +384,18 @@ impl Graph {
 
     /// All the recurrent state, which is also the size of a checkpoint.
     pub fn state_bytes(&self) -> u64 {
-        self.delta_nets().map(|op| 4 * (op.history_len() + op.matrices_len()) as u64).sum()
+        let nets = self.delta_nets().map(|op| op.history_len() + op.matrices_len());
+        nets.chain(self.hidden_len()).map(|length| 4 * length as u64).sum()
+    }
+
+    /// What the most drafts of a step would add to that state: each DeltaNet's input, and `h`.
+    pub fn journal_bytes(&self) -> u64 {
+        let rows = self.delta_nets().map(DeltaNet::projected_width).chain(self.hidden_len());
+        rows.map(|width| 4 * (MAX_DRAFTS * width) as u64).sum()
+    }
+
+    fn hidden_len(&self) -> Option<usize> {
+        self.draft.map(|draft| self.tensors[draft.x.0])
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::Quant;
-use pooled_protocol::pass::PAGE;
+use pooled_protocol::pass::{MAX_DRAFTS, PAGE};
 use pooled_protocol::problem::Problem;
 
 use crate::architecture::{Blueprint, Config, Mixture, Weight};
@@ -27,12 +27,9 @@ pub struct Model {
 impl Model {
     /// Reads headers and small files only. Whatever could not be run is refused here.
     pub async fn open(source: &impl Source, quant: Quant) -> Result<Self, Problem> {
-        let checkpoint = Checkpoint::open(source, quant).await?;
-        checkpoint.config.check()?;
-        let mut whole = checkpoint.config.describe(0..checkpoint.config.layers, true);
-        whole.stack_as_in(&checkpoint.tensors);
-        checkpoint.check(&whole.weights, source.files())?;
-        let Checkpoint { config, tensors, text, quant } = checkpoint;
+        let mut checkpoint = Checkpoint::open(source, quant).await?;
+        checkpoint.check(source.files())?;
+        let Checkpoint { config, tensors, text, quant, .. } = checkpoint;
         Ok(Self { config, tensors: Some(tensors), quant, mix: None, text: Some(text) })
     }
 
@@ -53,6 +50,11 @@ impl Model {
 
     pub fn max_context(&self) -> u32 {
         self.config.max_context as u32
+    }
+
+    /// Whether it has a draft layer that can be run.
+    pub fn has_draft_layer(&self) -> bool {
+        self.config.draft
     }
 
     /// The tokenizer and the chat template, once. A synthetic model has none.
@@ -109,6 +111,9 @@ impl Model {
     pub(crate) fn blueprint(&self, plan: &StagePlan) -> Blueprint {
         let layers = plan.layers.start as usize..plan.layers.end.min(self.layers()) as usize;
         let mut blueprint = self.config.describe(layers, plan.ends);
+        if plan.draft && plan.ends {
+            self.config.describe_draft(&mut blueprint);
+        }
         if let Some(tensors) = &self.tensors {
             blueprint.stack_as_in(tensors);
         }
@@ -133,8 +138,8 @@ impl Model {
         }
     }
 
-    /// An estimate: a step's tensors and what the ops keep for each row, the sampler's lists, and
-    /// attention's partial results.
+    /// An estimate: a step's tensors and what the ops keep for each row, the logits and the
+    /// sampler's lists, attention's partial results, and the journal of drafts.
     fn scratch_bytes(&self, graph: &Graph, context: u64) -> u64 {
         const MOST_ROWS: u64 = 256;
         let Config { width, ffn_width, heads, head_size, vocabulary, mixture, .. } = self.config;
@@ -142,8 +147,8 @@ impl Model {
             count + (used + 1) * (width + expert_width.max(ffn_width))
         });
         let row = graph.tensors.iter().sum::<usize>() + width + 2 * heads * head_size + visits;
-        let sampler = graph.head.map_or(0, |_| 4 * vocabulary as u64);
-        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64)
+        let sampler = graph.head.map_or(0, |_| ((MAX_DRAFTS + 4) * vocabulary) as u64);
+        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64) + graph.journal_bytes()
     }
 }
 

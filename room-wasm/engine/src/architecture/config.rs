@@ -28,6 +28,8 @@ pub struct Config {
     pub max_context: usize,
     pub recurrence: Option<Recurrence>,
     pub mixture: Option<Mixture>,
+    /// A draft layer that can be run follows the others.
+    pub draft: bool,
 }
 
 /// A hybrid's DeltaNet layers.

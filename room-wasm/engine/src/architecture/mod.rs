@@ -61,4 +61,11 @@ impl Config {
         describe(&mut model, self, x, layers);
         model
     }
+
+    /// Adds the draft layer, if there is one, to a graph that has both ends.
+    pub fn describe_draft(&self, model: &mut Blueprint) {
+        if self.draft {
+            qwen35::draft_layer(model, self);
+        }
+    }
 }

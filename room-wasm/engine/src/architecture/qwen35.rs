@@ -15,9 +15,12 @@ use std::ops::Range;
 
 use super::transformer::{attention, feed_forward};
 use super::{Blueprint, Config, Mixture, Recurrence};
-use crate::graph::{DeltaNet, Experts, Op, Tensor};
+use crate::graph::{DeltaNet, Draft, Experts, Op, Tensor};
 
 const FFN_NORM: &str = "post_attention_norm";
+/// The tokens that are guessed among. Low ids are the common tokens, and the head is most of what a
+/// guess reads.
+const DRAFT_VOCABULARY: usize = 1 << 16;
 
 pub fn describe(model: &mut Blueprint, config: &Config, x: Tensor, layers: Range<usize>) {
     for layer in layers {
@@ -26,10 +29,34 @@ pub fn describe(model: &mut Blueprint, config: &Config, x: Tensor, layers: Range
             Some(sizes) if sizes.layers[layer] => delta_net(model, config, sizes, x),
             _ => attention(model, config, x),
         }
-        match config.mixture {
-            Some(sizes) => experts(model, config, sizes, x),
-            None => feed_forward(model, config, x, FFN_NORM),
-        }
+        network(model, config, x);
+    }
+}
+
+/// One more layer of attention, on `x = eh_proj · [enorm(token_embd[token]); hnorm(h)]`
+pub fn draft_layer(model: &mut Blueprint, config: &Config) {
+    let width = config.width;
+    model.enter_layer(config.layers);
+    let draft @ Draft { joined, x, .. } = Draft {
+        token_norm: model.norm("nextn.enorm", width),
+        hidden_norm: model.norm("nextn.hnorm", width),
+        joined: model.tensor("joined", 2 * width),
+        x: model.tensor("drafted", width),
+        first_op: model.graph.ops.len(),
+        norm: model.norm("nextn.shared_head_norm", width),
+        vocabulary: config.vocabulary.min(DRAFT_VOCABULARY),
+    };
+    let weight = model.matrix("nextn.eh_proj", [width, 2 * width]);
+    model.graph.ops.push(Op::ProjectAdd { x: joined, weight, onto: x });
+    attention(model, config, x);
+    network(model, config, x);
+    model.graph.draft = Some(draft);
+}
+
+fn network(model: &mut Blueprint, config: &Config, x: Tensor) {
+    match config.mixture {
+        Some(sizes) => experts(model, config, sizes, x),
+        None => feed_forward(model, config, x, FFN_NORM),
     }
 }
 

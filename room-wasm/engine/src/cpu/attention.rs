@@ -66,7 +66,8 @@ impl<I: Isa> Attend<'_, I> {
         }
     }
 
-    fn extend(&self, cache: &mut Cache, rows: usize) {
+    /// Adds the rows' keys and values to the cache.
+    pub fn extend(&self, cache: &mut Cache, rows: usize) {
         let &Attention { heads, kv_heads, head_size, .. } = self.op;
         cache.write(if rows == 1 { kv_heads } else { 1 }, |head, mut writer| {
             let key = &mut [0.0; MAX_HEAD_SIZE][..head_size];

@@ -3,6 +3,11 @@
 //! The columns of a head's `S` do not affect each other, so `S` is kept in strips of columns. A
 //! strip goes through all the rows while it is in the nearest cache. A row's arithmetic is the same
 //! wherever its step begins.
+//!
+//! The last step's accepted drafts go through a strip first, and this step's drafts through a copy
+//! of it, so drafts add no reading or writing of the whole state.
+
+use std::ops::Range;
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
@@ -11,7 +16,7 @@ use super::buffer::Buffer;
 use super::isa::{Isa, LANES};
 use super::math::{dot, rms_norm, sigmoid, silu, softplus};
 use super::window::Window;
-use crate::graph::{DeltaNet, MAX_TAPS};
+use crate::graph::{DeltaNet, MAX_STATE_SIZE, MAX_TAPS};
 
 /// Vectors across a strip.
 const ACROSS: usize = 2;
@@ -24,25 +29,36 @@ pub struct Recur<'a, I> {
     pub isa: I,
     pub op: &'a DeltaNet,
     pub vectors: &'a [Buffer<f32>],
+    /// Rows of input that the state has yet to take in. They have no output.
+    pub pending: &'a [f32],
     pub projected: &'a [f32],
+    /// How many of the last rows leave the state as it is.
+    pub drafts: usize,
 }
 
 impl<I: Isa> Recur<'_, I> {
     /// `state` is the convolution's history, then `[value head, strip, key, column]`. `mixed` has
-    /// room for every row's channels.
+    /// room for the channels of every row, pending or not. Rows are counted from the first pending.
     pub fn run(&self, state: &mut [f32], mixed: &mut [f32], out: Window<f32>) {
-        let (rows, size) = (out.rows(), self.op.head_size);
+        let (pending, size) = (self.pending_rows(), self.op.head_size);
+        let rows = pending + out.rows();
+        let kept = rows - self.drafts;
         let (history, matrices) = state.split_at_mut(self.op.history_len());
         Window::new(mixed, rows, self.op.channels())
             .in_parallel([rows, size], |[_, first], head| self.convolve(history, first, head));
-        self.remember(history, rows);
+        self.remember(history, kept);
 
         let matrices = Window::new(matrices, self.op.value_heads, size * size);
         out.in_parallel_beside(matrices, |head, mut out, matrix| {
             for (first, strip) in (0..).step_by(STRIP).zip(matrix.chunks_exact_mut(size * STRIP)) {
-                self.update(mixed, [head, first], strip, out.strip(first, STRIP));
+                self.update(mixed, [head, first], 0..kept, strip, out.strip(first, STRIP));
+                if kept < rows {
+                    let copy = &mut [0.0; MAX_STATE_SIZE * STRIP][..strip.len()];
+                    copy.copy_from_slice(strip);
+                    self.update(mixed, [head, first], kept..rows, copy, out.strip(first, STRIP));
+                }
             }
-            (0..rows).for_each(|row| self.finish(row, head, out.row(row)));
+            (pending..rows).for_each(|row| self.finish(row, head, out.row(row - pending)));
         });
     }
 
@@ -110,6 +126,7 @@ impl<I: Isa> Recur<'_, I> {
         &self,
         mixed: &[f32],
         [head, first]: [usize; 2],
+        rows: Range<usize>,
         strip: &mut [f32],
         mut out: Window<f32>,
     ) {
@@ -119,18 +136,19 @@ impl<I: Isa> Recur<'_, I> {
         };
         let [query, key, value] =
             [head % key_heads, key_heads + head % key_heads, 2 * key_heads + head];
+        let pending = self.pending_rows();
         let strip: &mut [[[f32; LANES]; ACROSS]] = bytemuck::cast_slice_mut(strip);
         simd.vectorize(
             #[inline(always)]
             || {
                 let zeros = [f32x16::splat(simd, 0.0); ACROSS];
                 let mut recalled = zeros;
-                for (line, &k) in strip.iter().zip(part(0, key)) {
+                for (line, &k) in strip.iter().zip(part(rows.start, key)) {
                     for (recalled, s) in recalled.iter_mut().zip(line) {
                         *recalled = f32x16::load_array_ref(simd, s).mul_add(k, *recalled);
                     }
                 }
-                for row in 0..out.rows() {
+                for row in rows.clone() {
                     let (strength, decay) = self.gates(row, head);
                     let (mut change, mut answer) = (zeros, zeros);
                     let values = part(row, value)[first..].chunks_exact(LANES);
@@ -138,7 +156,7 @@ impl<I: Isa> Recur<'_, I> {
                         *change = (f32x16::from_slice(simd, v) - recalled * decay) * strength;
                     }
                     recalled = zeros;
-                    let next_key = part((row + 1).min(out.rows() - 1), key);
+                    let next_key = part((row + 1).min(rows.end - 1), key);
                     let scalars = part(row, query).iter().zip(part(row, key)).zip(next_key);
                     for (line, ((&q, &k), &next_k)) in strip.iter_mut().zip(scalars) {
                         for n in 0..ACROSS {
@@ -149,6 +167,7 @@ impl<I: Isa> Recur<'_, I> {
                             recalled[n] = s.mul_add(next_k, recalled[n]);
                         }
                     }
+                    let Some(row) = row.checked_sub(pending) else { continue };
                     for (place, answer) in out.row(row).chunks_exact_mut(LANES).zip(answer) {
                         answer.store_slice(place);
                     }
@@ -186,6 +205,13 @@ impl<I: Isa> Recur<'_, I> {
     #[inline(always)]
     fn row(&self, row: usize) -> &[f32] {
         let width = self.op.projected_width();
-        &self.projected[row * width..][..width]
+        match (row * width).checked_sub(self.pending.len()) {
+            None => &self.pending[row * width..][..width],
+            Some(start) => &self.projected[start..][..width],
+        }
+    }
+
+    fn pending_rows(&self) -> usize {
+        self.pending.len() / self.op.projected_width()
     }
 }

@@ -1,7 +1,9 @@
 //! A graph's memory, and one step through its operations.
 
 use std::iter::once;
+use std::ops::Range;
 
+use pooled_protocol::pass::MAX_DRAFTS;
 use pooled_protocol::problem::Problem;
 
 use super::attention::{Attend, Partial};
@@ -18,14 +20,14 @@ use super::slots::Slots;
 use super::state::State;
 use super::window::Window;
 use crate::graph::{
-    Attention, Capacity, DeltaNet, Graph, Input, Matrix, Norm, Op, Output, Rope, Step, Tensor,
-    Wanted, all_finite, bad_logits,
+    Capacity, DeltaNet, Direction, Graph, Head, Input, Matrix, Norm, Op, Output, Rope, StateCopy,
+    Step, Tensor, Wanted, all_finite, bad_logits,
 };
 
 pub struct Forward {
     pub matrices: Vec<Panels>,
     pub vectors: Vec<Buffer<f32>>,
-    tensors: Vec<Buffer<f32>>,
+    pub tensors: Vec<Buffer<f32>>,
     /// One for each attention, in order.
     pub caches: Vec<Cache>,
     pub slots: Slots,
@@ -35,11 +37,24 @@ pub struct Forward {
     mixed: Buffer<f32>,
     mixture: experts::Scratch,
     partials: Buffer<Partial>,
-    /// The step's rotations, and the rope that they were computed for.
-    turns: (Vec<[f32; 2]>, Option<Rope>),
-    logits: Buffer<f32>,
-    sampler: Sampler,
+    turns: Turns,
+    /// A row for each pick.
+    pub logits: Buffer<f32>,
+    pub sampler: Sampler,
 }
+
+/// The rows that go through the ops together.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub pos: usize,
+    pub rows: usize,
+    /// How many of the last may be rejected.
+    pub drafts: usize,
+}
+
+/// The last rotations, and the rope and positions that they were computed for.
+#[derive(Default)]
+struct Turns(Vec<[f32; 2]>, Option<(Rope, Range<usize>)>);
 
 impl Forward {
     pub fn new(graph: &Graph, Capacity { context, rows }: Capacity) -> Result<Self, Problem> {
@@ -70,36 +85,90 @@ impl Forward {
             slots: Slots::default(),
             state: State::new(graph)?,
             staging: Staging::new(rows, widest)?,
-            mixed: Buffer::zeroed(&[rows, channels])?,
+            mixed: Buffer::zeroed(&[MAX_DRAFTS + rows, channels])?,
             mixture: experts::Scratch::new(graph, rows)?,
             partials: Buffer::zeroed(&[context.div_ceil(SEGMENT), most_heads])?,
-            turns: (Vec::new(), None),
-            logits: Buffer::zeroed(&[vocabulary])?,
+            turns: Turns::default(),
+            logits: Buffer::zeroed(&[rows.min(MAX_DRAFTS + 1), vocabulary])?,
             sampler: Sampler::default(),
         })
     }
 
     pub fn run(&mut self, isa: impl Isa, graph: &Graph, step: Step) -> Result<Output, Problem> {
         step.copies.iter().for_each(|&copy| self.slots.copy(&mut self.caches, copy));
-        step.state_copies.iter().for_each(|&copy| self.state.copy(copy));
+        self.state.pending -= step.rejected;
+        for &StateCopy { checkpoint, direction } in step.state_copies {
+            match direction {
+                Direction::Save => {
+                    self.settle(isa, graph);
+                    self.state.save(checkpoint);
+                }
+                Direction::Restore => self.state.restore(checkpoint),
+            }
+        }
         let rows = self.enter(graph, step.input);
         if !matches!(step.input, Input::HeadRows(_)) {
-            self.through_ops(isa, graph, step.pos, rows);
+            let span = Span { pos: step.pos, rows, drafts: step.drafts };
+            if span.pos == 0 {
+                self.state.clear();
+            }
+            self.through_ops(isa, graph, graph.trunk(), span);
+            if let Input::Tokens(tokens) = step.input {
+                self.follow_trunk(isa, graph, tokens, span);
+            }
+            self.state.pending = span.drafts;
         }
-        match step.want {
-            Wanted::Nothing => Ok(Output::Nothing),
+        self.answer(isa, graph, rows, step.want)
+    }
+
+    fn answer(
+        &mut self,
+        isa: impl Isa,
+        graph: &Graph,
+        rows: usize,
+        want: Wanted,
+    ) -> Result<Output, Problem> {
+        let mut logits_of_last = |count: usize| {
+            let head = graph.head.expect("the stage checked its ends");
+            let vocabulary = graph.matrices[head.weight.0].rows;
+            self.head(isa, head, (graph.output, rows - count..rows), vocabulary)
+                .map(|()| vocabulary)
+        };
+        Ok(match want {
+            Wanted::Nothing => Output::Nothing,
             Wanted::Rows => {
                 let length = rows * graph.tensors[graph.output.0];
-                Ok(Output::Values(self.tensors[graph.output.0][..length].to_vec()))
+                Output::Values(self.tensors[graph.output.0][..length].to_vec())
             }
             Wanted::Logits => {
-                self.head(isa, graph, rows).map(|()| Output::Values(self.logits.to_vec()))
+                let vocabulary = logits_of_last(1)?;
+                Output::Values(self.logits[..vocabulary].to_vec())
             }
             Wanted::Tokens { picks, .. } => {
-                self.head(isa, graph, rows)?;
-                Ok(Output::Tokens(vec![self.sampler.pick(isa.simd(), &self.logits, &picks[0])?]))
+                let vocabulary = logits_of_last(picks.len())?;
+                let rows = self.logits.chunks_exact(vocabulary).zip(picks);
+                let picked = rows.map(|(logits, pick)| self.sampler.pick(isa.simd(), logits, pick));
+                Output::Tokens(picked.collect::<Result<_, _>>()?)
             }
+        })
+    }
+
+    /// Takes the journal's rows into the state, which a step otherwise does on its way.
+    fn settle(&mut self, isa: impl Isa, graph: &Graph) {
+        let rows = self.state.pending;
+        if rows == 0 {
+            return;
         }
+        for (index, op) in graph.delta_nets().enumerate() {
+            let [state, journal] = self.state.part(index);
+            let (vectors, pending) = (&self.vectors, &journal[..rows * op.projected_width()]);
+            let recur = Recur { isa, op, vectors, pending, projected: &[], drafts: 0 };
+            recur.run(state, &mut self.mixed, Window::new(&mut [], 0, graph.tensors[op.out.0]));
+        }
+        if graph.draft.is_some() {
+            self.state.settle_hidden();
+        }
+        self.state.pending = 0;
     }
 
     /// Returns the number of rows.
@@ -123,13 +192,12 @@ impl Forward {
         }
     }
 
-    fn through_ops(&mut self, isa: impl Isa, graph: &Graph, pos: usize, rows: usize) {
-        self.turns.1 = None;
-        if pos == 0 {
-            self.state.live.fill(0.0);
-        }
-        let (mut attentions, mut state_start) = (0, 0);
-        for op in &graph.ops {
+    pub fn through_ops(&mut self, isa: impl Isa, graph: &Graph, ops: Range<usize>, span: Span) {
+        let (Span { pos, rows, drafts }, earlier) = (span, &graph.ops[..ops.start]);
+        let mut attentions = earlier.iter().filter(|op| matches!(op, Op::Attend(_))).count();
+        // They are all the trunk's.
+        let mut delta_nets = 0;
+        for op in &graph.ops[ops] {
             let (tensors, staging) = (&mut self.tensors, &mut self.staging);
             let matrix = |matrix: &Matrix| &self.matrices[matrix.0];
             let norm = |norm: &Norm| Some((&*self.vectors[norm.weight.0], norm.epsilon));
@@ -151,16 +219,22 @@ impl Forward {
                     project::gated(isa, weights, x, out);
                 }
                 Op::Attend(op) => {
-                    self.attend(isa, graph, op, attentions, pos..pos + rows);
+                    let (qkv, out) = ends(tensors, graph, rows, [op.qkv, op.out]);
+                    let turns = self.turns.of(op.rope, span);
+                    let attend = Attend { isa, op, vectors: &self.vectors, turns, qkv, pos };
+                    attend.run(&mut self.caches[attentions], &mut self.partials, out);
                     attentions += 1;
                 }
                 Op::DeltaNet(op) => {
                     let (projected, out) = ends(tensors, graph, rows, [op.projected, op.out]);
-                    let length = op.history_len() + op.matrices_len();
-                    let state = &mut self.state.live[state_start..][..length];
-                    let recur = Recur { isa, op, vectors: &self.vectors, projected };
+                    let (width, waiting) = (op.projected_width(), self.state.pending);
+                    let [state, journal] = self.state.part(delta_nets);
+                    let (vectors, pending) = (&self.vectors, &journal[..waiting * width]);
+                    let recur = Recur { isa, op, vectors, pending, projected, drafts };
                     recur.run(state, &mut self.mixed, out);
-                    state_start += length;
+                    journal[..drafts * width]
+                        .copy_from_slice(&projected[(rows - drafts) * width..]);
+                    delta_nets += 1;
                 }
                 Op::Experts(op) => {
                     let x = &mut tensors[op.x.0][..rows * graph.tensors[op.x.0]];
@@ -171,35 +245,61 @@ impl Forward {
         }
     }
 
-    fn attend(
-        &mut self,
-        isa: impl Isa,
-        graph: &Graph,
-        op: &Attention,
-        cache: usize,
-        positions: std::ops::Range<usize>,
-    ) {
-        let (turns, rope) = &mut self.turns;
-        if rope.replace(op.rope) != Some(op.rope) {
-            turns.clear();
-            turns.extend(op.rope.turns(positions.clone()));
-        }
-        let (qkv, out) = ends(&mut self.tensors, graph, positions.len(), [op.qkv, op.out]);
-        let attend = Attend { isa, op, vectors: &self.vectors, turns, qkv, pos: positions.start };
-        attend.run(&mut self.caches[cache], &mut self.partials, out);
+    /// Runs the last layer, whose ops start at `first`, only as far as its keys and values.
+    pub fn fill_cache(&mut self, isa: impl Isa, graph: &Graph, first: usize, span: Span) {
+        let op = graph.attentions().last().expect("the layer has attention");
+        let projection =
+            graph.ops.iter().enumerate().skip(first).find_map(|(at, other)| match other {
+                Op::Project { x, norm, weights, out } if *out == op.qkv => {
+                    Some((at, x, norm, weights))
+                }
+                _ => None,
+            });
+        let (at, &x, norm, weights) = projection.expect("attention follows its projection");
+        self.through_ops(isa, graph, first..at, span);
+
+        let mut weights = weights.iter().map(|matrix| &self.matrices[matrix.0]).peekable();
+        let queries = weights.next_if(|it| it.shape.rows == op.heads * op.query_stride());
+        let skipped = queries.map_or(0, |queries| queries.shape.rows);
+        let (x, mut qkv) = ends(&mut self.tensors, graph, span.rows, [x, op.qkv]);
+        let norm = (&*self.vectors[norm.weight.0], norm.epsilon);
+        let x = self.staging.prepare(isa, x, Some(norm), weights.clone());
+        project::stacked(isa, weights, x, Combine::Replace, qkv.strip(skipped, op.qkv_width()));
+
+        let (turns, qkv) = (self.turns.of(op.rope, span), &self.tensors[op.qkv.0]);
+        let attend = Attend { isa, op, vectors: &self.vectors, turns, qkv, pos: span.pos };
+        attend.extend(self.caches.last_mut().expect("each attention has a cache"), span.rows);
     }
 
-    /// Fills the logits from the last of the output's `rows`.
-    fn head(&mut self, isa: impl Isa, graph: &Graph, rows: usize) -> Result<(), Problem> {
-        let head = graph.head.expect("the stage checked its ends");
+    /// Fills a row of the first `vocabulary` logits for each of a tensor's `rows`.
+    pub fn head(
+        &mut self,
+        isa: impl Isa,
+        head: Head,
+        (x, rows): (Tensor, Range<usize>),
+        vocabulary: usize,
+    ) -> Result<(), Problem> {
         let weight = &self.matrices[head.weight.0];
-        let (vocabulary, width) = (weight.shape.rows, weight.shape.columns);
-        let last = &self.tensors[graph.output.0][(rows - 1) * width..][..width];
+        let width = weight.shape.columns;
+        let x = &self.tensors[x.0][rows.start * width..rows.end * width];
         let norm = (&*self.vectors[head.norm.weight.0], head.norm.epsilon);
-        let x = self.staging.prepare(isa, last, Some(norm), once(weight));
-        let out = Window::new(&mut self.logits, 1, vocabulary);
+        let x = self.staging.prepare(isa, x, Some(norm), once(weight));
+        let logits = &mut self.logits[..rows.len() * vocabulary];
+        let out = Window::new(logits, rows.len(), vocabulary);
         project::stacked(isa, once(weight), x, Combine::Replace, out);
-        if all_finite(&self.logits) { Ok(()) } else { Err(bad_logits()) }
+        if all_finite(logits) { Ok(()) } else { Err(bad_logits()) }
+    }
+}
+
+impl Turns {
+    fn of(&mut self, rope: Rope, Span { pos, rows, .. }: Span) -> &[[f32; 2]] {
+        let wanted = Some((rope, pos..pos + rows));
+        if self.1 != wanted {
+            self.0.clear();
+            self.0.extend(rope.turns(pos..pos + rows));
+            self.1 = wanted;
+        }
+        &self.0
     }
 }
 

@@ -6,6 +6,7 @@ mod attention;
 mod buffer;
 mod cache;
 mod delta_net;
+mod draft;
 mod experts;
 mod forward;
 mod integers;
@@ -28,12 +29,14 @@ use pooled_protocol::problem::Problem;
 use self::forward::Forward;
 pub use self::isa::InstructionSet;
 use self::slots::Slots;
-use crate::graph::{Capacity, Executor, Graph, Matrix, Output, Step, Vector};
+use self::threads::Pool;
+use crate::graph::{Capacity, DraftStep, Executor, Graph, Matrix, Output, Step, Vector};
 
 pub struct CpuExecutor {
     graph: Graph,
     instructions: InstructionSet,
     forward: Forward,
+    pool: Pool,
 }
 
 impl CpuExecutor {
@@ -49,8 +52,29 @@ impl CpuExecutor {
         capacity: Capacity,
         instructions: InstructionSet,
     ) -> Result<Self, Problem> {
-        Ok(Self { graph: graph.clone(), instructions, forward: Forward::new(graph, capacity)? })
+        let forward = Forward::new(graph, capacity)?;
+        Ok(Self { graph: graph.clone(), instructions, forward, pool: Pool::default() })
     }
+
+    /// In place of all cores.
+    pub fn on_threads(self, threads: usize) -> Result<Self, Problem> {
+        Ok(Self { pool: Pool::new(threads)?, ..self })
+    }
+}
+
+/// Evaluates `$work` with `$isa` as the instruction set's own type.
+macro_rules! with_isa {
+    ($instructions:expr, $isa:ident => $work:expr) => {
+        match $instructions {
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512Vnni($isa) => $work,
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx2($isa) => $work,
+            #[cfg(target_arch = "aarch64")]
+            InstructionSet::NeonDot($isa) => $work,
+            InstructionSet::Portable($isa) => $work,
+        }
+    };
 }
 
 impl Executor for CpuExecutor {
@@ -82,20 +106,13 @@ impl Executor for CpuExecutor {
         self.forward.state.allocate_checkpoints(count)
     }
 
-    async fn draft(&mut self, _: crate::graph::DraftStep<'_>) -> Result<Vec<u32>, Problem> {
-        unreachable!("no graph has a draft layer")
+    async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
+        let Self { graph, instructions, forward, pool } = self;
+        pool.enter(|| with_isa!(*instructions, isa => forward.run(isa, graph, step)))
     }
 
-    async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
-        let Self { graph, instructions, forward } = self;
-        threads::enter(|| match *instructions {
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512Vnni(isa) => forward.run(isa, graph, step),
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2(isa) => forward.run(isa, graph, step),
-            #[cfg(target_arch = "aarch64")]
-            InstructionSet::NeonDot(isa) => forward.run(isa, graph, step),
-            InstructionSet::Portable(isa) => forward.run(isa, graph, step),
-        })
+    async fn draft(&mut self, step: DraftStep<'_>) -> Result<Vec<u32>, Problem> {
+        let Self { graph, instructions, forward, pool } = self;
+        pool.enter(|| with_isa!(*instructions, isa => forward.draft(isa, graph, step)))
     }
 }

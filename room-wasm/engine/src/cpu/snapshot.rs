@@ -8,6 +8,7 @@ use crate::snapshot::{RecurrentState, Snapshot};
 impl CpuExecutor {
     /// The caches hold `positions`.
     pub(crate) fn snapshot(&self, positions: usize) -> Snapshot {
+        assert_eq!(self.forward.state.pending, 0, "the last step had no drafts");
         let mut live = &*self.forward.state.live;
         let mut take = |length| live.split_off(..length).expect("every DeltaNet has its state");
         let states = self.graph.delta_nets().map(|op| RecurrentState {

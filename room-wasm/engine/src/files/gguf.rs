@@ -14,7 +14,7 @@ use pooled_protocol::problem::Problem;
 use super::refusal::{damaged, unsupported};
 use super::split::Split;
 use super::{Checkpoint, MAX_SMALL_FILE, Stored, not_a_model, read};
-use crate::architecture::{Architecture, Config};
+use crate::architecture::{Architecture, Config, layer_of};
 use crate::graph::{Pairs, Rope, WeightType};
 use crate::source::{FileInfo, Source};
 
@@ -32,14 +32,23 @@ pub async fn open(source: &impl Source, parts: &[usize]) -> Result<Checkpoint, P
     let others = stream::iter(1..parts.len()).map(|at| read_part(source, parts, at, Some(split)));
     let others: Vec<Part> = others.buffered(HEADERS_AT_ONCE).try_collect().await?;
     infos.extend(others.into_iter().flat_map(|part| part.infos));
-    let mut tensors = BTreeMap::new();
+    let (drafts, total) = (keys.draft_layers(architecture)?, infos.len());
+    let (mut tensors, mut draft_tensors) = Default::default();
     for (info, file, data) in infos {
-        stored(info, file, data)?.add_to(&mut tensors, files)?;
+        let draft = layer_of(&info.name).filter(|layer| drafts.contains(layer));
+        // A draft layer only guesses, so no fault of its own refuses the model. One is enough.
+        match (stored(info, file, data), draft) {
+            (stored, None) => stored?.add_to(&mut tensors, files)?,
+            (Ok(stored), Some(layer)) if layer == drafts.start => {
+                stored.add_to(&mut draft_tensors, files)?
+            }
+            (_, Some(_)) => {}
+        }
     }
-    split.check_total(keys.file, tensors.len())?;
-    let config = keys.config(architecture, &mut tensors)?;
+    split.check_total(keys.file, total)?;
+    let config = keys.config(architecture, drafts.start, &tensors)?;
     let text = keys.text(config.vocabulary as u32)?;
-    Ok(Checkpoint { config, tensors, text, quant: Quant::None })
+    Ok(Checkpoint { config, tensors, draft_tensors, text, quant: Quant::None })
 }
 
 struct Part<'a> {
@@ -151,9 +160,9 @@ impl Keys<'_> {
     fn config(
         &mut self,
         architecture: Architecture,
-        tensors: &mut BTreeMap<String, Stored>,
+        layers: usize,
+        tensors: &BTreeMap<String, Stored>,
     ) -> Result<Config, Problem> {
-        let layers = self.trunk(architecture, tensors)?;
         let (ffn_width, mixture) = self.feed_forward(architecture)?;
         let key = |key| format!("{}.{key}", architecture.name());
         let embedding = tensors.get("token_embd.weight").and_then(|table| table.shape.first());
@@ -188,6 +197,7 @@ impl Keys<'_> {
             max_context: self.required(&key("context_length"), count)?,
             recurrence: self.recurrence(architecture, layers)?,
             mixture,
+            draft: false,
         })
     }
 

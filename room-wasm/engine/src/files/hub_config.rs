@@ -57,6 +57,7 @@ pub fn parse(text: &str) -> Result<Config, Problem> {
         max_context: sizes.max_position_embeddings.unwrap_or(default_context),
         recurrence: None,
         mixture: None,
+        draft: false,
     })
 }
 

@@ -1,31 +1,26 @@
 //! The GGUF keys of DeltaNet layers, experts and draft layers.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use pooled_protocol::problem::Problem;
 
-use super::Stored;
 use super::gguf::{Keys, count, list};
 use super::refusal::damaged;
-use crate::architecture::{Architecture, Mixture, Recurrence, layer_of};
+use crate::architecture::{Architecture, Mixture, Recurrence};
 
 /// What llama.cpp takes where a file says nothing.
 const ATTENTION_INTERVAL: usize = 4;
 
 impl Keys<'_> {
-    /// The number of layers before any draft layer. A draft layer only guesses tokens ahead, so its
-    /// tensors are dropped from `tensors` and never read.
-    pub(super) fn trunk(
+    /// The numbers of the draft layers, which follow all others.
+    pub(super) fn draft_layers(
         &mut self,
         architecture: Architecture,
-        tensors: &mut BTreeMap<String, Stored>,
-    ) -> Result<usize, Problem> {
+    ) -> Result<Range<usize>, Problem> {
         let key = |key| format!("{}.{key}", architecture.name());
         let blocks = self.required(&key("block_count"), count)?;
         let drafts = self.optional(&key("nextn_predict_layers"), count)?.unwrap_or(0);
-        let layers = blocks.saturating_sub(drafts);
-        tensors.retain(|name, _| layer_of(name).is_none_or(|n| !(layers..blocks).contains(&n)));
-        Ok(layers)
+        Ok(blocks.saturating_sub(drafts)..blocks)
     }
 
     pub(super) fn recurrence(

@@ -17,7 +17,7 @@ use pooled_protocol::options::Quant;
 use pooled_protocol::problem::{Code, Problem};
 
 use self::refusal::{damaged, missing, truncated, unsupported};
-use crate::architecture::{Config, Weight};
+use crate::architecture::{Blueprint, Config, Weight};
 use crate::graph::WeightType;
 use crate::source::{FileInfo, Source};
 
@@ -29,6 +29,8 @@ pub struct Checkpoint {
     pub config: Config,
     /// By GGUF's names.
     pub tensors: BTreeMap<String, Stored>,
+    /// Those of a draft layer, which may be in any state.
+    draft_tensors: BTreeMap<String, Stored>,
     pub text: TextAssets,
     /// What the matrices become at load.
     pub quant: Quant,
@@ -63,23 +65,45 @@ impl Checkpoint {
         }
     }
 
-    /// Checks that the files hold exactly these weights, in their shapes and in full.
-    pub fn check(&self, weights: &[Weight], files: &[FileInfo]) -> Result<(), Problem> {
-        let mut unused: BTreeMap<_, _> = self.tensors.iter().collect();
-        let found: Vec<_> = weights.iter().map(|weight| unused.remove(&weight.name)).collect();
-        if let Some(stored) = unused.values().next() {
-            return Err(unsupported(format_args!("the tensor `{}`", stored.name)));
+    /// Checks the sizes and the tensors, and takes in the draft layer if that can be run.
+    pub fn check(&mut self, files: &[FileInfo]) -> Result<(), Problem> {
+        self.config.check()?;
+        let trunk = self.config.describe(0..self.config.layers, true);
+        // The draft layer's `h` is kept and rolled back as a part of the trunk's recurrent state.
+        let draft = trunk.graph.state_bytes() > 0;
+        check_tensors(&self.tensors, trunk, files)?;
+        let mut layer = self.config.describe(0..0, false);
+        Config { draft, ..self.config.clone() }.describe_draft(&mut layer);
+        if draft && check_tensors(&self.draft_tensors, layer, files).is_ok() {
+            self.config.draft = true;
+            self.tensors.append(&mut self.draft_tensors);
         }
-        let mut ends = vec![0; files.len()];
-        for (weight, stored) in weights.iter().zip(found) {
-            let lacks = || damaged("The model", format_args!("lacks the tensor `{}`", weight.name));
-            let stored = stored.ok_or_else(lacks)?;
-            stored.check_shape(weight, &files[stored.file].name)?;
-            ends[stored.file] = ends[stored.file].max(stored.rows(0..weight.rows).end);
-        }
-        let short = files.iter().zip(ends).find(|(file, end)| file.size < *end);
-        short.map_or(Ok(()), |(file, end)| Err(truncated(&file.name, file.size, end)))
+        Ok(())
     }
+}
+
+/// Checks that `tensors` are exactly the blueprint's weights, in their shapes and in full.
+fn check_tensors(
+    tensors: &BTreeMap<String, Stored>,
+    mut blueprint: Blueprint,
+    files: &[FileInfo],
+) -> Result<(), Problem> {
+    blueprint.stack_as_in(tensors);
+    let weights = &blueprint.weights;
+    let mut unused: BTreeMap<_, _> = tensors.iter().collect();
+    let found: Vec<_> = weights.iter().map(|weight| unused.remove(&weight.name)).collect();
+    if let Some(stored) = unused.values().next() {
+        return Err(unsupported(format_args!("the tensor `{}`", stored.name)));
+    }
+    let mut ends = vec![0; files.len()];
+    for (weight, stored) in weights.iter().zip(found) {
+        let lacks = || damaged("The model", format_args!("lacks the tensor `{}`", weight.name));
+        let stored = stored.ok_or_else(lacks)?;
+        stored.check_shape(weight, &files[stored.file].name)?;
+        ends[stored.file] = ends[stored.file].max(stored.rows(0..weight.rows).end);
+    }
+    let short = files.iter().zip(ends).find(|(file, end)| file.size < *end);
+    short.map_or(Ok(()), |(file, end)| Err(truncated(&file.name, file.size, end)))
 }
 
 impl Stored {

@@ -51,7 +51,7 @@ pub(super) async fn open(source: &impl Source, quant: Quant) -> Result<Checkpoin
         (config.tied_head && name == "output.weight") || name.ends_with("rotary_emb.inv_freq")
     };
     let tensors = tensors.filter(|(name, _)| !ignored(name)).collect();
-    Ok(Checkpoint { config, tensors, text, quant })
+    Ok(Checkpoint { config, tensors, draft_tensors: BTreeMap::new(), text, quant })
 }
 
 /// Offsets are u64, which the `safetensors` crate's are not on wasm32.

@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use pooled_protocol::limits::MAX_TOP_LOGPROBS;
-use pooled_protocol::pass::{
-    CacheOp, Drafting, MAX_DRAFTS, Nudge, PAGE, Pass, Pick, Rows, Values, Want,
-};
+use pooled_protocol::pass::{Drafting, MAX_DRAFTS, Nudge, PAGE, Pass, Pick, Rows, Values, Want};
 use pooled_protocol::problem::{Code, Problem};
 
 use super::ledger::Edit;
@@ -59,7 +57,8 @@ impl LoadedStage {
     /// Changes nothing, so a refused pass leaves the stage as it was.
     pub(super) fn admit<'a>(&self, pass: &'a Pass) -> Result<Entry<'a>, Problem> {
         if let Want::Tokens { picks, .. } = &pass.want {
-            self.check_picks(picks, (pass.rows.count() as usize).min(MAX_DRAFTS + 1))?;
+            let rows = pass.rows.count().min(self.max_rows) as usize;
+            self.check_picks(picks, rows.min(MAX_DRAFTS + 1))?;
         }
         match &pass.rows {
             Rows::Tokens(tokens) => {
@@ -90,16 +89,17 @@ impl LoadedStage {
         let &Drafting { pos, token, ref picks } = drafting;
         self.check_token(token)?;
         self.check_picks(picks, MAX_DRAFTS)?;
-        let edit = self.ledger.check(&[CacheOp::RollBack(pos)], pos)?;
-        self.check_end(pos, picks.len()).map(|()| edit.rejected)
+        let rejected = self.ledger.rejected_at(pos)?;
+        self.check_end(pos, picks.len()).map(|()| rejected)
     }
 
     fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<Edit, Problem> {
         let (most, context) = (self.max_rows as usize, self.plan.context);
         require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
-        // Enough to save, restore and roll back every page, and to trade recurrent states.
+        // Enough to save, restore and roll back every page, to reject drafts, and to trade
+        // recurrent states.
         let for_state = self.ledger.checkpoints().map_or(0, |_| 2);
-        let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize + for_state);
+        let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize + 1 + for_state);
         require!(count <= most, "it has {count} cache operations, over {most}");
         let edit = self.ledger.check(ops, *pos)?;
         self.check_end(*pos, rows).map(|()| edit)

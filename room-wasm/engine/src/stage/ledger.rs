@@ -62,7 +62,7 @@ impl Ledger {
     /// Its caches and state have been given those of `other`. Returns their positions.
     #[cfg(feature = "fixtures")]
     pub fn follow(&mut self, other: &Self) -> usize {
-        (self.cached, self.state) = (other.cached, other.state);
+        (self.cached, self.state, self.drafts) = (other.cached, other.state, 0);
         self.cached as usize
     }
 
@@ -90,6 +90,17 @@ impl Ledger {
             "it starts at position {pos}, and recurrent state goes back only to 0 or a checkpoint"
         );
         Ok(edit)
+    }
+
+    /// How many drafts lie from `pos` on. Nothing else may, since guessing writes over the draft
+    /// layer's cache there.
+    pub fn rejected_at(&self, pos: u32) -> Result<u32, Problem> {
+        let (first, last) = (self.cached.saturating_sub(self.drafts), self.cached);
+        require!(
+            (first..=last).contains(&pos),
+            "it drafts at position {pos}, not {first} to {last}"
+        );
+        self.check(&[CacheOp::RollBack(pos)], pos).map(|edit| edit.rejected)
     }
 
     /// Forgets all that a step is about to write, in case it fails.

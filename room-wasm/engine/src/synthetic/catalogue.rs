@@ -16,10 +16,14 @@ pub fn shapes(id: &str) -> Result<(Config, Option<Mix>), Problem> {
         Some("qwen3-0.6b") => (qwen3(28, 1024, 3072, 16), None),
         Some("qwen3-1.7b") => (qwen3(28, 2048, 6144, 16), None),
         Some("qwen3-4b") => (qwen3(36, 2560, 9728, 32), None),
-        Some("qwen3.8-27b") => (qwen35(64, 5120, 17_408, [24, 4], [16, 48]), Some(mix_of_27b)),
+        Some("qwen3.8-27b") => (
+            Config { draft: true, ..qwen35(64, 5120, 17_408, [24, 4], [16, 48]) },
+            Some(mix_of_27b),
+        ),
         Some("qwen3.6-35b-moe") => {
             let experts = Mixture { count: 256, used: 8, expert_width: 512 };
-            (with_experts(qwen35(40, 2048, 512, [16, 2], [16, 32]), experts), Some(mix_of_moe))
+            let dense = Config { draft: true, ..qwen35(40, 2048, 512, [16, 2], [16, 32]) };
+            (with_experts(dense, experts), Some(mix_of_moe))
         }
         _ => {
             let ids = CATALOGUE.iter().map(|entry| entry.id).collect::<Vec<_>>().join(", ");
@@ -45,6 +49,7 @@ pub fn smollm2(layers: usize, width: usize, ffn_width: usize, heads: usize) -> C
         max_context: 8_192,
         recurrence: None,
         mixture: None,
+        draft: false,
     }
 }
 
@@ -94,6 +99,7 @@ fn mix_of_27b(weight: &Weight) -> WeightType {
         ("ssm_alpha" | "ssm_beta", _) => WeightType::F32,
         ("output", _) => WeightType::Q6_K,
         ("ssm_out", _) => WeightType::Q5_K,
+        ("nextn", _) => WeightType::Q8_0,
         ("ffn_down", Some(0..8)) => WeightType::Q4_1,
         _ => WeightType::Q4_0,
     }
@@ -102,6 +108,8 @@ fn mix_of_27b(weight: &Weight) -> WeightType {
 /// How many layers have each of the wider types is known, but not which layers they are.
 fn mix_of_moe(weight: &Weight) -> WeightType {
     match (weight.part(), weight.layer()) {
+        ("ffn_gate_inp", Some(40)) => WeightType::BF16,
+        (_, Some(40)) => WeightType::Q8_0,
         ("ssm_alpha" | "ssm_beta" | "ffn_gate_inp", _) => WeightType::F32,
         ("output", _) | ("attn_q", Some(0..16)) => WeightType::Q6_K,
         ("ffn_down_exps", Some(0..5)) => WeightType::Q4_1,
