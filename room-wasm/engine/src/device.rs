@@ -9,7 +9,10 @@ use crate::graph::{Capacity, DraftStep, Executor, Graph, Matrix, Output, Step, V
 
 #[derive(Clone)]
 pub enum Device {
+    /// All its cores.
     Cpu,
+    /// So many threads of the CPU.
+    Threads(usize),
     Gpu(Gpu),
 }
 
@@ -31,16 +34,28 @@ impl Device {
         })
     }
 
+    /// Holds a CPU to the `threads` option.
+    pub fn with_threads(self, threads: Option<u32>) -> Self {
+        match (self, threads) {
+            (Self::Cpu, Some(threads)) => Self::Threads(threads as usize),
+            (device, _) => device,
+        }
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        !matches!(self, Self::Gpu(_))
+    }
+
     pub fn describe(&self) -> String {
         match self {
-            Self::Cpu => "CPU".into(),
+            Self::Cpu | Self::Threads(_) => "CPU".into(),
             Self::Gpu(gpu) => format!("GPU: {}", gpu.name()),
         }
     }
 
     pub(crate) fn max_rows(&self) -> u32 {
         match self {
-            Self::Cpu => CpuExecutor::MAX_ROWS,
+            Self::Cpu | Self::Threads(_) => CpuExecutor::MAX_ROWS,
             Self::Gpu(gpu) => gpu.max_rows() as u32,
         }
     }
@@ -52,6 +67,9 @@ impl Device {
     ) -> Result<AnyExecutor, Problem> {
         Ok(match self {
             Self::Cpu => AnyExecutor::Cpu(Box::new(CpuExecutor::new(graph, capacity)?)),
+            Self::Threads(threads) => {
+                AnyExecutor::Cpu(Box::new(CpuExecutor::new(graph, capacity)?.on_threads(*threads)?))
+            }
             Self::Gpu(gpu) => {
                 AnyExecutor::Gpu(Box::new(GpuExecutor::new(gpu, graph, capacity).await?))
             }

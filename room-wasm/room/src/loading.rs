@@ -6,7 +6,7 @@ use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::tab::{BenchReport, BenchSizes};
+use pooled_protocol::tab::BenchSizes;
 use pooled_protocol::view::{ModelView, Phase, Progress};
 
 use crate::{budget, context};
@@ -82,8 +82,8 @@ pub async fn load(
 ) -> Result<Loaded, Problem> {
     // The device first: nobody should download gigabytes to learn that there is no GPU.
     let (device, device_notice) = Device::choose(options.executor).await?;
-    let own_limit =
-        (matches!(device, Device::Cpu) && options.gb.is_none()).then(|| machine.cpu_gb());
+    let device = device.with_threads(options.threads);
+    let own_limit = (device.is_cpu() && options.gb.is_none()).then(|| machine.cpu_gb());
     let options = &ModelOptions { gb: options.gb.or(own_limit), ..options.clone() };
     let explain = |problem: Problem| match own_limit {
         Some(gb) if problem.code == Code::RoomShort => {
@@ -102,13 +102,7 @@ pub async fn load(
         }
     };
     // Last, so that they never cost the model its context.
-    budget::allocate(
-        &mut stage,
-        &model,
-        context,
-        budget::limit(options, matches!(device, Device::Cpu)),
-    )
-    .await?;
+    budget::allocate(&mut stage, &model, context, budget::limit(options, device.is_cpu())).await?;
     let context_notice = match options.ctx {
         None if context < wished => {
             Some(format!("Memory is short for a context of {wished}, so it is {context}."))
@@ -143,11 +137,12 @@ pub async fn measure(
     options: &ModelOptions,
     sizes: BenchSizes,
     progress: &impl Fn(Progress),
-) -> Result<BenchReport, Problem> {
+) -> Result<bench::BenchReport, Problem> {
     if sizes.prompt == 0 || sizes.decode == 0 {
         return Err(Problem::new(Code::BadOption, "`prompt` and `decode` must each be 1 or more."));
     }
     let (device, _) = Device::choose(options.executor).await?;
+    let device = device.with_threads(options.threads);
     let context = bench::context_needed(sizes);
     let (model, mut stage);
     if let ModelName::Path(name) = &options.model
