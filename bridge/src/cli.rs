@@ -160,6 +160,12 @@ pub struct BenchArgs {
     /// Tokens already in the cache
     #[arg(long, value_name = "N", default_value_t = BenchSizes::default().depth)]
     pub depth: u32,
+    /// Count the bytes that each kernel would move on a real GPU, for a catalogue model's shapes
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Hold a real GPU to the engine's targets, on the shapes of three models or of `--model`
+    #[arg(long, conflicts_with_all = ["prompt", "decode", "depth", "dry_run", "executor", "quant", "threads"])]
+    pub targets: bool,
     /// End with the figures as one JSON object
     #[arg(long)]
     pub json: bool,

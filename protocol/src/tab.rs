@@ -60,7 +60,7 @@ pub enum FromWorker {
     /// Frames for the page, and how the room's own socket to the relay fares.
     Link(LinkEvent),
     BenchProgress(crate::view::Progress),
-    Bench(Result<BenchReport, Problem>),
+    Bench(Result<BenchSheet, Problem>),
     Survey(Survey),
     /// Why a model could not be removed.
     NotRemoved(Problem),
@@ -114,22 +114,18 @@ impl Default for BenchSizes {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct BenchReport {
-    pub adapter: String,
-    pub prefill_tok_s: f64,
-    pub decode_tok_s: f64,
-    pub gpu: Option<GpuFigures>,
+/// A benchmark's report in words, so that the page need not know its figures.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BenchSheet {
+    pub tables: Vec<Table>,
+    /// The same, to copy.
+    pub markdown: String,
 }
 
-/// Counted while decoding.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct GpuFigures {
-    pub dispatches_per_token: f64,
-    pub submits_per_token: f64,
-    pub readback_bytes_per_token: f64,
-    pub new_buffers_per_token: f64,
-    pub new_bind_groups_per_token: f64,
-    /// The bytes that a token must read, a second, over the device's measured read bandwidth.
-    pub bandwidth_fraction: f64,
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    pub title: String,
+    pub columns: Vec<String>,
+    /// The first cell of each names it.
+    pub rows: Vec<Vec<String>>,
 }

@@ -57,7 +57,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
             let progress = runner::throttled(|now| Parent::post(&FromWorker::BenchProgress(now)));
             let report =
                 loading::measure(&Tab::new(site, secret), &options, sizes, &progress).await;
-            Parent::post(&FromWorker::Bench(report));
+            Parent::post(&FromWorker::Bench(report.map(|report| report.sheet(&options))));
         }
         Some(first @ ToWorker::Survey { .. }) => {
             picker::serve(stream::iter([first]).chain(messages)).await;

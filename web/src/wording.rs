@@ -1,7 +1,7 @@
 //! Numbers and states in words.
 
 use pooled_protocol::event::{Ending, Usage};
-use pooled_protocol::tab::{Appraisal, BenchReport, CachedModel};
+use pooled_protocol::tab::{Appraisal, CachedModel};
 use pooled_protocol::view::{ModelState, Phase, Progress, TurnState, TurnView};
 
 /// The value of `data-state`, and a line for the page's header.
@@ -121,33 +121,6 @@ pub fn spans(mut message: &str) -> Vec<(&str, Option<&str>)> {
     }
     spans.push((message, None));
     spans
-}
-
-/// The rows of a benchmark's table.
-pub fn report(report: &BenchReport) -> Vec<(&'static str, String)> {
-    let mut rows = vec![
-        ("Adapter", report.adapter.clone()),
-        ("Prefill", format!("{:.1} tok/s", report.prefill_tok_s)),
-        ("Decode", format!("{:.1} tok/s", report.decode_tok_s)),
-    ];
-    if let Some(gpu) = report.gpu {
-        let mean = |value: f64| ((value * 100.0).round() / 100.0).to_string();
-        rows.extend([
-            ("Share of read bandwidth", format!("{:.1}%", gpu.bandwidth_fraction * 100.0)),
-            ("Dispatches a token", mean(gpu.dispatches_per_token)),
-            ("Submits a token", mean(gpu.submits_per_token)),
-            ("Bytes read back a token", mean(gpu.readback_bytes_per_token)),
-            ("New buffers a token", mean(gpu.new_buffers_per_token)),
-            ("New bind groups a token", mean(gpu.new_bind_groups_per_token)),
-        ]);
-    }
-    rows
-}
-
-pub fn markdown_table(rows: &[(&str, String)]) -> String {
-    let row =
-        |(label, value): &(&str, String)| format!("| {label} | {} |\n", value.replace('|', r"\|"));
-    format!("| Measure | Value |\n|---|---|\n{}", rows.iter().map(row).collect::<String>())
 }
 
 /// In powers of 1000, as hubs give sizes.

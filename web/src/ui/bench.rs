@@ -6,7 +6,7 @@ use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use pooled_protocol::catalogue::DEFAULT_MODEL;
 use pooled_protocol::problem::Problem;
-use pooled_protocol::tab::{BenchReport, BenchSizes, FromWorker, Site, ToWorker};
+use pooled_protocol::tab::{BenchSheet, BenchSizes, FromWorker, Site, Table, ToWorker};
 use pooled_protocol::view::{Phase, Progress};
 
 use super::form::Form;
@@ -22,14 +22,12 @@ const MODEL_HINT: &str = "A model on Hugging Face, or `synthetic:qwen3-1.7b` for
 const NO_DOWNLOADS: &str = "`pooled up` serves real models only to its host: for those, open the \
                             link that it printed with `/bench` in place of `/room`.";
 
-type Rows = Vec<(&'static str, String)>;
-
 /// The latest run.
 #[derive(Clone, Copy)]
 struct Bench {
     /// `Some` while it runs.
     progress: RwSignal<Option<Progress>>,
-    outcome: RwSignal<Option<Result<Rows, Problem>>>,
+    outcome: RwSignal<Option<Result<BenchSheet, Problem>>>,
     abort: StoredValue<Option<AbortHandle>>,
 }
 
@@ -46,12 +44,8 @@ pub fn page(site: Site) -> AnyView {
     let form = Form::new(query);
     let bench = Bench::new();
     let start = move || {
-        let Some(choices) = form.submit() else { return };
-        let (options, sizes) = (choices.options.clone(), choices.sizes);
-        bench.start(
-            ToWorker::Bench { site: site.clone(), secret: secret.clone(), options, sizes },
-            choices,
-        );
+        let Some(Choices { options, sizes, .. }) = form.submit() else { return };
+        bench.start(ToWorker::Bench { site: site.clone(), secret: secret.clone(), options, sizes });
     };
     if at_once {
         start();
@@ -80,6 +74,7 @@ fn fields(form: Form, bench: Bench) -> AnyView {
             {form.number("decode", "Decoded tokens", decode.to_string())}
             {form.number("depth", "Tokens cached first", depth.to_string())}
             {form.executor()}
+            {form.number("threads", "CPU threads", "All".into())}
         </div>
         {form.mistake()}
         <button id="start" class="primary large" disabled=move || bench.progress.read().is_some()>
@@ -95,7 +90,7 @@ impl Bench {
         Self { progress, outcome, abort: StoredValue::new(None) }
     }
 
-    fn start(self, order: ToWorker, choices: Choices) {
+    fn start(self, order: ToWorker) {
         self.outcome.set(None);
         self.progress.set(Some(Progress { phase: Phase::Finding, done: 0, total: 0 }));
         let (run, abort) = abortable(self.measure(order));
@@ -103,12 +98,12 @@ impl Bench {
         leptos::task::spawn_local(async move {
             let outcome = run.await.ok().flatten();
             self.progress.set(None);
-            self.outcome.set(outcome.map(|outcome| Ok(rows(&choices, &outcome?))));
+            self.outcome.set(outcome);
         });
     }
 
     /// Each run has its own Worker, which gives the device's memory back when it ends.
-    async fn measure(self, order: ToWorker) -> Option<Result<BenchReport, Problem>> {
+    async fn measure(self, order: ToWorker) -> Option<Result<BenchSheet, Problem>> {
         let (worker, mut messages) = Worker::start();
         worker.post(&order);
         loop {
@@ -148,36 +143,46 @@ fn is_loaded(progress: &Progress) -> bool {
     progress.phase == Phase::Loading && progress.total > 0 && progress.done >= progress.total
 }
 
-fn rows(Choices { options, sizes, .. }: &Choices, report: &BenchReport) -> Rows {
-    let BenchSizes { prompt, decode, depth } = sizes;
-    let tokens = format!("{prompt} prompt, {decode} decoded, {depth} cached first");
-    [vec![("Model", options.model.to_string()), ("Tokens", tokens)], wording::report(report)]
-        .concat()
-}
-
-fn outcome(outcome: Result<Rows, Problem>) -> AnyView {
+fn outcome(outcome: Result<BenchSheet, Problem>) -> AnyView {
     let content = outcome.map_or_else(|failure| problem(&failure, None), report);
     view! { <section tabindex="-1" node_ref=focused()>{content}</section> }.into_any()
 }
 
-fn report(rows: Rows) -> AnyView {
-    let table = NodeRef::<leptos::html::Table>::new();
+fn report(BenchSheet { tables, markdown }: BenchSheet) -> AnyView {
+    let all = NodeRef::<leptos::html::Div>::new();
     let select = move || {
-        if let (Ok(Some(selection)), Some(table)) =
-            (window().get_selection(), table.get_untracked())
-        {
-            _ = selection.select_all_children(&table);
+        if let (Ok(Some(selection)), Some(all)) = (window().get_selection(), all.get_untracked()) {
+            _ = selection.select_all_children(&all);
         }
     };
-    let copy = copy_button(wording::markdown_table(&rows), select);
-    let row = |(label, value)| view! { <tr><th scope="row">{label}</th><td>{value}</td></tr> };
     let card = view! {
         <div class="card stack">
-            <div class="heading"><h2>"Report"</h2> {copy}</div>
-            <table id="bench-report" node_ref=table>
+            <div class="heading"><h2>"Report"</h2> {copy_button(markdown, select)}</div>
+            <div id="bench-report" class="stack" node_ref=all>
+                {tables.into_iter().map(table).collect_view()}
+            </div>
+        </div>
+    };
+    card.into_any()
+}
+
+fn table(Table { title, columns, rows }: Table) -> AnyView {
+    let heading = |text| view! { <th scope="col">{text}</th> }.into_any();
+    let cell = |(column, text)| match column {
+        0 => view! { <th scope="row">{text}</th> }.into_any(),
+        _ => view! { <td>{text}</td> }.into_any(),
+    };
+    let line = |cells: Vec<AnyView>| view! { <tr>{cells}</tr> }.into_any();
+    let headings = line(columns.into_iter().map(heading).collect());
+    let row = |row: Vec<String>| line(row.into_iter().enumerate().map(cell).collect());
+    let table = view! {
+        <div class="scrolls" tabindex="0">
+            <table>
+                <caption>{title}</caption>
+                <thead>{headings}</thead>
                 <tbody>{rows.into_iter().map(row).collect_view()}</tbody>
             </table>
         </div>
     };
-    card.into_any()
+    table.into_any()
 }

@@ -1,5 +1,5 @@
 use pooled_protocol::event::Usage;
-use pooled_protocol::tab::{Appraisal, BenchReport};
+use pooled_protocol::tab::Appraisal;
 use pooled_protocol::view::{MemberId, Phase, Progress, TurnState};
 use pooled_web::pace::Pace;
 use pooled_web::wording;
@@ -97,15 +97,6 @@ fn usage_leaves_out_what_is_unknown_or_nothing() {
     (usage.generated, usage.tokens_per_second, usage.cached) =
         (Some(212), Some(31.44), Some(1_096));
     assert_eq!(wording::usage(&usage), "212 tokens · 31.4 tok/s · 1,096 reused");
-}
-
-#[test]
-fn a_report_is_copied_as_a_markdown_table() {
-    let report =
-        BenchReport { adapter: "A|B".into(), prefill_tok_s: 80.04, decode_tok_s: 9.0, gpu: None };
-    let expected = "| Measure | Value |\n|---|---|\n| Adapter | A\\|B |\n\
-                    | Prefill | 80.0 tok/s |\n| Decode | 9.0 tok/s |\n";
-    assert_eq!(wording::markdown_table(&wording::report(&report)), expected);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::dispatch::Binding::{Read, Write};
 use super::dispatch::{Binding, Compiler, Dispatch};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Memory;
-use super::{Gpu, Variant};
+use super::{Gpu, Variant, cost};
 use crate::graph::{Attention, Capacity, Graph, Op, Pairs, Rope};
 
 /// Rows times splits that keep a large GPU busy.
@@ -110,6 +110,28 @@ impl Attentions {
         }
     }
 
+    /// The graph's op `index`, only as far as the write to its cache.
+    pub fn plan_cache_write(
+        &self,
+        compiler: &mut Compiler,
+        (index, op): (usize, &Attention),
+        [tensors, vectors]: [&[Buffer]; 2],
+    ) -> Vec<Dispatch> {
+        let angles = self.angles.iter().find(|(rope, _)| *rope == op.rope);
+        let (_, angles) = angles.expect("every rotation has its angles");
+        let inputs = [Read(&tensors[op.qkv.0]), Read(angles), Write(&self.queries)];
+        let norms = op.qk_norm.iter().flatten().map(|norm| Read(&vectors[norm.weight.0]));
+        let part = |Cache { kv_heads, keys, values, .. }: &Cache| {
+            let mut bindings = [&inputs[..], &[Write(keys), Write(values)]].concat();
+            bindings.extend(norms.clone());
+            let pieces = kv_heads.len() * (op.heads / op.kv_heads + 2) * op.head_size / 8;
+            let (kernel, groups) = (rope_kernel(op, kv_heads), pieces.div_ceil(THREADS) as u32);
+            let rope = compiler.dispatch(&kernel, &bindings, move |step| [groups, step.rows]);
+            rope.costing(cost::rope(op, kv_heads.len()))
+        };
+        self.caches[index].iter().map(part).collect()
+    }
+
     /// For the graph's op `index`.
     pub fn plan(
         &self,
@@ -118,29 +140,21 @@ impl Attentions {
         [tensors, vectors]: [&[Buffer]; 2],
         variant: Variant,
     ) -> Vec<Dispatch> {
-        let angles = self.angles.iter().find(|(rope, _)| *rope == op.rope);
-        let (_, angles) = angles.expect("every rotation has its angles");
         let Self { queries, split_outs, split_sums, .. } = self;
         let (qkv, out) = (Read(&tensors[op.qkv.0]), Write(&tensors[op.out.0]));
-        let norms = op.qk_norm.iter().flatten().map(|norm| Read(&vectors[norm.weight.0]));
 
-        let mut dispatches = Vec::new();
+        let mut dispatches = self.plan_cache_write(compiler, (index, op), [tensors, vectors]);
         for Cache { kv_heads, keys, values, .. } in &self.caches[index] {
-            let mut bindings = vec![qkv, Read(angles), Write(queries), Write(keys), Write(values)];
-            bindings.extend(norms.clone());
-            let pieces = kv_heads.len() * (op.heads / op.kv_heads + 2) * op.head_size / 8;
-            let (kernel, groups) = (rope_kernel(op, kv_heads), pieces.div_ceil(THREADS) as u32);
-            dispatches.push(compiler.dispatch(&kernel, &bindings, move |step| [groups, step.rows]));
-
             let inputs = [qkv, Read(queries), Read(keys), Read(values)];
             let bindings = [&inputs[..], &[out, Write(split_outs), Write(split_sums)]].concat();
             dispatches.push(attend(compiler, (op, kv_heads), &bindings, variant));
         }
 
         let (bindings, heads) = ([qkv, Read(split_outs), Read(split_sums), out], op.heads as u32);
-        dispatches.push(compiler.dispatch(&merge_kernel(op, variant), &bindings, move |batch| {
+        let merge = compiler.dispatch(&merge_kernel(op, variant), &bindings, move |batch| {
             [if batch.splits > 1 { heads } else { 0 }, batch.rows]
-        }));
+        });
+        dispatches.push(merge.costing(cost::merge(op)));
         dispatches
     }
 }
@@ -158,7 +172,8 @@ fn attend(
         let per_split = (batch.rows * group).div_ceil(task_queries as u32);
         [(per_split * batch.splits).div_ceil(group_tasks as u32), down]
     });
-    dispatch.weighing(move |batch| position_work * f64::from(batch.span))
+    let cost = cost::attend(op, kv_heads.len(), task_queries * group_tasks);
+    dispatch.costing(cost).weighing(move |batch| position_work * f64::from(batch.span))
 }
 
 fn shape(op: &Attention, own: &Range<usize>) -> Value {

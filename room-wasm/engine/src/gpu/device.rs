@@ -9,6 +9,7 @@ use pooled_protocol::problem::{Code, Problem};
 
 use super::Variant;
 use super::pace::Pace;
+use super::profile::Recorder;
 
 /// An open device. Clones share it.
 #[derive(Debug, Clone)]
@@ -21,6 +22,7 @@ pub struct Gpu {
     /// In a dry run, the largest binding of the adapter that is imitated.
     pub(super) dry_run: Option<u64>,
     counters: Arc<Mutex<Counters>>,
+    pub(super) recorder: Recorder,
     /// The first error that no scope caught. Nothing after it can be trusted.
     fault: Arc<OnceLock<Problem>>,
 }
@@ -76,6 +78,9 @@ impl Gpu {
         // In the default blocks of 256 MiB, each stack of experts would waste 112.
         let block = 16 << 20;
         let wanted = wgpu::DeviceDescriptor {
+            // Only benchmarks use these.
+            required_features: adapter.features()
+                & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SHADER_F16),
             required_limits: limits(&adapter),
             memory_hints: wgpu::MemoryHints::Manual {
                 suballocated_device_memory_block_size: block..block,
@@ -98,6 +103,7 @@ impl Gpu {
             pace,
             dry_run: None,
             counters,
+            recorder: Recorder::default(),
             fault,
         })
     }
@@ -158,6 +164,11 @@ impl Gpu {
         _ = self.fault.set(lost("it was closed"));
     }
 
+    /// The seconds from one value of a timestamp to the next.
+    pub(super) fn tick(&self) -> f64 {
+        f64::from(self.queue.get_timestamp_period()) / 1e9
+    }
+
     pub(super) fn count<T>(&self, change: impl FnOnce(&mut Counters) -> T) -> T {
         change(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -184,17 +195,20 @@ impl Gpu {
         }
     }
 
-    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) {
+    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) -> wgpu::SubmissionIndex {
         self.count(|counters| counters.submits += 1);
         let commands = encoder.finish();
-        self.queue.submit(self.dry_run.is_none().then_some(commands));
+        self.queue.submit(self.dry_run.is_none().then_some(commands))
     }
 
-    /// Waits for the submits that fill a read-back buffer, and returns its first `count` values.
+    /// Waits for the submit that fills a read-back buffer, and returns its first `count` values. It
+    /// does not wait for what `meanwhile` submits.
     pub(super) async fn read<T: Pod>(
         &self,
         readback: &wgpu::Buffer,
         count: usize,
+        submit: wgpu::SubmissionIndex,
+        meanwhile: impl FnOnce(),
     ) -> Result<Vec<T>, Problem> {
         self.check()?;
         let bytes = (count * size_of::<T>()) as u64;
@@ -202,7 +216,9 @@ impl Gpu {
         let (sender, mapped) = oneshot::channel();
         readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
         let _unmap = Unmap(readback);
-        self.poll()?;
+        // Only now, since a browser may put a mapping behind all that was submitted before it.
+        meanwhile();
+        self.poll(submit)?;
         let mapped = mapped.await;
         self.check()?;
         mapped.map_err(lost)?.map_err(lost)?;
@@ -211,11 +227,12 @@ impl Gpu {
     }
 
     /// Blocks natively; a browser polls by itself. `wgpu` panics if the device is lost meanwhile.
-    fn poll(&self) -> Result<(), Problem> {
+    fn poll(&self, submit: wgpu::SubmissionIndex) -> Result<(), Problem> {
         if cfg!(target_arch = "wasm32") {
             return Ok(());
         }
-        let wait = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()));
+        let wait = wgpu::PollType::Wait { submission_index: Some(submit), timeout: None };
+        let wait = AssertUnwindSafe(|| self.device.poll(wait));
         catch_unwind(wait).map_err(|_| lost("the driver failed"))?.map_err(lost)?;
         Ok(())
     }

@@ -6,9 +6,10 @@ use bytemuck::Pod;
 use pooled_protocol::problem::Problem;
 use wgpu::{Buffer, BufferBindingType};
 
-use super::Gpu;
 use super::batch::Batch;
+use super::cost::Cost;
 use super::kernel::Kernel;
+use super::{Gpu, Span};
 
 /// A kernel with its buffers.
 pub struct Dispatch {
@@ -16,6 +17,9 @@ pub struct Dispatch {
     bind_group: wgpu::BindGroup,
     grid: Box<Grid>,
     group_work: Option<Box<Work>>,
+    /// For benchmarks, which add up the dispatches of one name.
+    name: String,
+    cost: Option<Box<dyn Fn(Batch) -> Cost + Send + Sync>>,
 }
 
 /// How many workgroups a batch takes. None leaves the dispatch out.
@@ -28,6 +32,15 @@ impl Dispatch {
     /// For a kernel that can take long. It must add `first_group` to its workgroup's x.
     pub fn weighing(self, group_work: impl Fn(Batch) -> f64 + Send + Sync + 'static) -> Self {
         Self { group_work: Some(Box::new(group_work)), ..self }
+    }
+
+    /// In place of its file's name.
+    pub fn named(self, name: String) -> Self {
+        Self { name, ..self }
+    }
+
+    pub fn costing(self, cost: impl Fn(Batch) -> Cost + Send + Sync + 'static) -> Self {
+        Self { cost: Some(Box::new(cost)), ..self }
     }
 
     /// Along x.
@@ -76,7 +89,9 @@ impl<'a> Compiler<'a> {
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
         self.gpu.count(|counters| counters.bind_groups += 1);
         let bind_group = self.gpu.device.create_bind_group(&descriptor);
-        Dispatch { pipeline: pipeline.clone(), bind_group, grid: Box::new(grid), group_work: None }
+        let (pipeline, grid) = (pipeline.clone(), Box::new(grid));
+        let name = kernel.file.trim_end_matches(".wgsl").into();
+        Dispatch { pipeline, bind_group, grid, group_work: None, name, cost: None }
     }
 }
 
@@ -148,24 +163,41 @@ impl<'a> Commands<'a> {
         Self { gpu, encoder: gpu.device.create_command_encoder(&Default::default()) }
     }
 
-    /// Encodes one pass.
+    /// Encodes one pass, unless a benchmark times each dispatch.
     pub fn run<'d>(
         mut self,
         dispatches: impl IntoIterator<Item = &'d Dispatch>,
         batch: Batch,
     ) -> Self {
-        let mut pass = self.encoder.begin_compute_pass(&Default::default());
+        let (mut log, mut pass) = (self.gpu.recorder.lock(), None);
         for dispatch in dispatches {
-            let [x, y] = (dispatch.grid)(batch);
-            if x > 0 && y > 0 {
-                self.gpu.count(|counters| counters.dispatches += 1);
-                pass.set_pipeline(&dispatch.pipeline);
-                pass.set_bind_group(0, &dispatch.bind_group, &[]);
-                pass.dispatch_workgroups(x.min(batch.most_groups), y, 1);
+            let [all, y] = (dispatch.grid)(batch);
+            let x = all.min(batch.most_groups);
+            if x == 0 || y == 0 {
+                continue;
             }
+            let alone = log.as_mut().and_then(|log| {
+                let cost = dispatch.cost.as_ref().map(|cost| cost(batch));
+                let kernel = log.count(&dispatch.name, cost, f64::from(x) / f64::from(all));
+                (log.span == Span::Dispatch).then_some(kernel)
+            });
+            pass.take_if(|_| alone.is_some());
+            let pass = pass.get_or_insert_with(|| {
+                let timestamp_writes = log.as_mut().and_then(|log| log.time(alone));
+                let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+                self.encoder.begin_compute_pass(&descriptor).forget_lifetime()
+            });
+            self.gpu.count(|counters| counters.dispatches += 1);
+            pass.set_pipeline(&dispatch.pipeline);
+            pass.set_bind_group(0, &dispatch.bind_group, &[]);
+            pass.dispatch_workgroups(x, y, 1);
         }
-        drop(pass);
         self
+    }
+
+    /// Writes the first `count` timestamps of the set.
+    pub fn resolve(&mut self, set: &wgpu::QuerySet, count: u32, to: &Buffer) {
+        self.encoder.resolve_query_set(set, 0..count, to, 0);
     }
 
     /// Each end is a buffer and an offset into it.
@@ -173,28 +205,37 @@ impl<'a> Commands<'a> {
         self.encoder.copy_buffer_to_buffer(from.0, from.1, to.0, to.1, bytes);
     }
 
-    pub fn submit(self) {
-        self.gpu.submit(self.encoder);
+    pub fn submit(self) -> wgpu::SubmissionIndex {
+        self.gpu.submit(self.encoder)
     }
 
     /// Submits, waits, and returns the first `count` values of `source`.
     pub async fn read<T: Pod>(
-        mut self,
+        self,
         source: &Buffer,
         count: usize,
         readback: &Buffer,
     ) -> Result<Vec<T>, Problem> {
+        self.read_while(source, count, readback, || ()).await
+    }
+
+    /// Runs `meanwhile` between the submit and the wait.
+    pub async fn read_while<T: Pod>(
+        mut self,
+        source: &Buffer,
+        count: usize,
+        readback: &Buffer,
+        meanwhile: impl FnOnce(),
+    ) -> Result<Vec<T>, Problem> {
         let gpu = self.gpu;
         self.copy((source, 0), (readback, 0), (count * size_of::<T>()) as u64);
-        self.submit();
-        gpu.read(readback, count).await
+        gpu.read(readback, count, self.submit(), meanwhile).await
     }
 
     /// Submits and waits. Unlike `on_submitted_work_done`, a read fails when the device is lost.
     pub async fn finish(mut self, readback: &Buffer) -> Result<(), Problem> {
         let gpu = self.gpu;
         self.encoder.clear_buffer(readback, 0, Some(4));
-        self.submit();
-        gpu.read::<u32>(readback, 1).await.map(drop)
+        gpu.read::<u32>(readback, 1, self.submit(), || ()).await.map(drop)
     }
 }

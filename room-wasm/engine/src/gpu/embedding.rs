@@ -5,6 +5,7 @@ use std::ops::Range;
 use minijinja::context;
 use wgpu::Buffer;
 
+use super::cost::Cost;
 use super::dispatch::{Binding, Compiler, Dispatch};
 use super::kernel::{Kernel, THREADS};
 use super::weights::{Rows, Weights};
@@ -28,14 +29,18 @@ impl Embedding {
             let groups = (rows.columns / 32).div_ceil(THREADS) as u32;
             let dispatch =
                 compiler.dispatch(&kernel(&rows), &bindings, move |batch| [groups, batch.rows]);
-            (first..first + rows.count, dispatch)
+            let stored = spans[0].shape.weight_type.bytes(rows.columns);
+            let cost = Cost::row_words(stored / 4 + rows.columns);
+            (first..first + rows.count, dispatch.costing(cost))
         });
         Self(parts.collect())
     }
 
-    pub fn dispatches(&self, tokens: &[u32]) -> impl Iterator<Item = &Dispatch> {
-        let is_needed =
-            |part: &Range<usize>| tokens.iter().any(|&token| part.contains(&(token as usize)));
+    /// `None` stands for a token that only the device knows, and that may lie in any part.
+    pub fn dispatches(&self, tokens: Option<&[u32]>) -> impl Iterator<Item = &Dispatch> {
+        let is_needed = move |part: &Range<usize>| {
+            tokens.is_none_or(|tokens| tokens.iter().any(|&token| part.contains(&(token as usize))))
+        };
         self.0.iter().filter(move |(part, _)| is_needed(part)).map(|(_, dispatch)| dispatch)
     }
 }

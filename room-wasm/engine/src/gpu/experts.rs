@@ -9,6 +9,7 @@ use pooled_protocol::problem::Problem;
 use wgpu::Buffer;
 
 use super::Variant;
+use super::cost::Cost;
 use super::dispatch::Binding::{Read, Write};
 use super::dispatch::{Compiler, Dispatch};
 use super::form::{Form, Kind, Route, Routing};
@@ -67,18 +68,22 @@ impl Mixtures {
 
         let shared_router = &vectors[op.shared_router.0];
         let bindings = [Read(logits), Read(x), Read(norm), Read(shared_router), Write(choices)];
-        let mut dispatches = vec![compiler.dispatch(&choose, &bindings, |batch| [batch.rows, 1])];
+        let (choose, slots) =
+            (compiler.dispatch(&choose, &bindings, |batch| [batch.rows, 1]), op.used + 1);
+        let mut dispatches =
+            vec![choose.costing(Cost::row_words(op.count + 3 * width + 2 * slots))];
         let products = [up, down].map(|product| product.plan(compiler, weights, variant));
         let products = products.into_iter().flatten();
         if variant.is_for_one_row() {
             dispatches.extend(products);
         } else {
-            dispatches.push(compiler.dispatch(&group, &[Read(choices), Write(jobs)], |_| [1, 1]));
+            let group = compiler.dispatch(&group, &[Read(choices), Write(jobs)], |_| [1, 1]);
+            dispatches.push(group.costing(Cost::row_words(3 * slots)));
             dispatches.extend(products);
             let bindings = [Read(choices), Read(results), Write(x)];
             let groups = (width / 4).div_ceil(THREADS) as u32;
-            dispatches
-                .push(compiler.dispatch(&combine, &bindings, move |step| [groups, step.rows]));
+            let combine = compiler.dispatch(&combine, &bindings, move |step| [groups, step.rows]);
+            dispatches.push(combine.costing(Cost::row_words((slots + 2) * width)));
         }
         dispatches
     }

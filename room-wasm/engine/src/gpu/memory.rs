@@ -49,6 +49,10 @@ impl Memory {
         self.create("read-back", bytes, BufferUsages::MAP_READ)
     }
 
+    pub fn timestamps(&mut self, bytes: u64) -> Buffer {
+        self.create("timestamps", bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)
+    }
+
     fn create(&mut self, what: &str, bytes: u64, usage: BufferUsages) -> Buffer {
         let bytes = bytes.max(1).next_multiple_of(16);
         self.gpu.count(|counters| {

@@ -4,11 +4,12 @@
 //! small inputs, encodes that plan again and reads back one result. See `docs/engine.md`.
 
 mod attention;
-mod bandwidth;
 mod batch;
+mod cost;
 mod delta_net;
 mod device;
 mod dispatch;
+mod draft;
 mod embedding;
 mod executor;
 mod experts;
@@ -18,17 +19,21 @@ mod memory;
 mod pace;
 mod plan;
 mod product;
+mod profile;
 mod repack;
+mod roofline;
 mod sampler;
 mod slots;
 #[cfg(feature = "fixtures")]
 mod snapshot;
 mod sources;
+mod step;
 mod tune;
 mod variant;
 mod weights;
 
 pub use device::{Counters, Gpu};
 pub use executor::GpuExecutor;
+pub use profile::{Recording, Span, Tally};
 pub use sources::shader_sources;
 pub use variant::Variant;

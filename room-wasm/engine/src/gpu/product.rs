@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use wgpu::Buffer;
 
 use super::Variant;
+use super::cost::{self, Tiling};
 use super::dispatch::{Binding, Compiler, Dispatch};
 use super::form::{Form, Part};
 use super::weights::{MOST_TILES, Rows, Weights};
@@ -46,7 +47,13 @@ impl Product<'_> {
             let bindings: Vec<_> = buffers.map(Binding::Read).chain(others.clone()).collect();
             let (kernel, grid) = self.form.kernel(&parts, variant);
             let dispatch = compiler.dispatch(&kernel, &bindings, move |batch| grid.at(batch));
-            dispatch.weighing(move |_| grid.group_work())
+            let (form, job_tokens) = (self.form, variant.tokens());
+            let tiling = move |batch| Tiling { grid: grid.at(batch), job_tokens, input_bytes: 4.0 };
+            let cost = move |batch| cost::product(form, &parts, tiling(batch), batch);
+            dispatch
+                .named(cost::product_name(form))
+                .costing(cost)
+                .weighing(move |_| grid.group_work())
         };
         bundles(&self.parts(weights), most_parts).map(dispatch).collect()
     }
@@ -77,7 +84,10 @@ impl Product<'_> {
     fn runs(&self, weights: &Weights) -> Vec<(Vec<Matrix>, usize)> {
         if self.form.sides() == 1 && self.form.routing.is_none() {
             let runs = weights.runs(&self.matrices).into_iter();
-            return runs.map(|(first, rows)| (vec![first], rows)).collect();
+            // The draft layer's head ends before its matrix does.
+            return runs
+                .map(|(first, rows)| (vec![first], rows.min(self.form.out_width)))
+                .collect();
         }
         let sides = self.matrices.chunks(self.form.sides());
         sides.map(|sides| (sides.to_vec(), weights.runs(&sides[..1])[0].1)).collect()

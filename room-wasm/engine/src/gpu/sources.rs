@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::form::{Form, Kind, Part};
 use super::kernel::Kernel;
 use super::weights::Rows;
-use super::{Variant, attention, bandwidth, delta_net, embedding, experts, sampler};
+use super::{Variant, attention, delta_net, draft, embedding, experts, roofline, sampler};
 use crate::graph::{
     Attention, DeltaNet, Experts, Matrix, Norm, Pairs, Rope, Tensor, Vector, WeightType,
 };
@@ -15,10 +15,11 @@ const NORM: Norm = Norm { weight: Vector(0), epsilon: 1e-6 };
 /// Sources by name, which between them take every branch of every template in every variant. Each
 /// has one entry point.
 pub fn shader_sources() -> BTreeMap<String, String> {
-    let mut kernels = vec![bandwidth::kernel()];
+    let mut kernels = vec![roofline::bandwidth_kernel(), roofline::fma_kernel(false)];
     kernels.extend(sampler::kernels());
     kernels.extend(WeightType::ALL.map(|weight_type| embedding::kernel(&rows(&[weight_type]))));
     kernels.extend(delta_nets());
+    kernels.push(draft::kernel(2048, [NORM; 3]));
     for variant in Variant::all() {
         kernels.extend(products(variant));
         kernels.extend(attentions(variant));

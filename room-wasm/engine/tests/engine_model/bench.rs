@@ -5,7 +5,7 @@ use pooled_engine::fixtures::{self, Arch, Files};
 use pooled_engine::{Device, WeightType, bench};
 use pooled_protocol::options::Quant;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::tab::{BenchReport, BenchSizes};
+use pooled_protocol::tab::BenchSizes;
 
 use crate::ring::Ring;
 use crate::{assert_refused, open, open_gpu};
@@ -13,7 +13,7 @@ use crate::{assert_refused, open, open_gpu};
 /// Deep enough that attention is split, and so merged.
 const SIZES: BenchSizes = BenchSizes { prompt: 20, decode: 4, depth: 20 };
 
-fn measure(device: &Device, sizes: BenchSizes) -> Result<BenchReport, Problem> {
+fn measure(device: &Device, sizes: BenchSizes) -> Result<bench::BenchReport, Problem> {
     let files = Files::gguf(fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, 0));
     let Ring(mut stages) = Ring::whole(&files, Quant::None, device);
     block_on(bench::run(&open(&files)?, &mut stages[0], device, sizes))

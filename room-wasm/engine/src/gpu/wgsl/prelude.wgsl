@@ -1,4 +1,7 @@
 // Opens every kernel.
+#if f16 is defined and f16
+enable f16;
+#endif
 
 struct Batch {
     // The first row's position.
@@ -7,6 +10,12 @@ struct Batch {
     // Attention cuts the context into `splits` runs of `span` positions.
     span: u32,
     splits: u32,
+    // The head takes this many of the last rows.
+    picks: u32,
+    // Recurrent state first takes in this many rows of its journal, and then holds back the last
+    // `drafts` rows in it.
+    replayed: u32,
+    drafts: u32,
     // Where a heavy dispatch goes in pieces: the workgroups along x that came before this piece.
     first_group: u32,
 }
