@@ -10,7 +10,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use pooled_generate::{Generator, Prompter, Ring};
-use pooled_protocol::pass::{Outcome, Pass, Picked, Rows, Stage, Want};
+use pooled_protocol::options::Speculate;
+use pooled_protocol::pass::{Outcome, Pass, Picked, Rows, Stage};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::request::{
     Call, Format, Grammar, Message, Request, Schema, Tool, ToolChoice, ToolInput,
@@ -35,7 +36,7 @@ fn main() {
     println!("{} tokens", prompter.vocabulary().size());
     let script = Rc::<RefCell<Script>>::default();
     let ring = Ring::new(vec![Reciter(script.clone())]);
-    let generator = Generator::new(ring, prompter.vocabulary(), u32::MAX);
+    let generator = Generator::new(ring, prompter.vocabulary(), u32::MAX, Speculate::Off);
     let mut bench = Bench { prompter, generator, script };
 
     println!("{:26}{:>8}{:>8}{:>10}{:>10}", "", "tokens", "picks", "mean", "worst");
@@ -207,7 +208,7 @@ impl Stage for Reciter {
     }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
-        let (Rows::Tokens(rows), Want::Token(pick)) = (pass.rows, pass.want) else {
+        let (Rows::Tokens(rows), [pick]) = (pass.rows, pass.want.picks()) else {
             return Ok(Outcome::Cached);
         };
         self.0.borrow_mut().lap();
@@ -218,8 +219,12 @@ impl Stage for Reciter {
         script.read = pass.pos as usize + rows.len();
         assert_eq!(rows, script.tokens[pass.pos as usize..script.read], "other tokens were forced");
         let token = script.tokens[script.read];
-        assert!(pick.mask.is_none_or(|mask| mask[token as usize / 32] >> (token % 32) & 1 == 1));
+        assert!(
+            pick.mask
+                .as_ref()
+                .is_none_or(|mask| mask[token as usize / 32] >> (token % 32) & 1 == 1)
+        );
         script.since = Some(Instant::now());
-        Ok(Outcome::Token(Picked { token, logprobs: None }))
+        Ok(Outcome::Tokens(vec![Picked { token, logprobs: None }]))
     }
 }

@@ -8,6 +8,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use pooled_generate::{Generator, Prompter, Ring};
+use pooled_protocol::options::Speculate;
 use pooled_protocol::pass::{Outcome, Pass, Picked, Stage, Want};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::request::Request;
@@ -61,8 +62,12 @@ fn time_generate(prompter: &Prompter) {
     demanding.sampling.presence_penalty = Some(1.5);
     println!("generate, a token, over 1000 and 16000 tokens");
     for (name, request) in [("defaults", ask("hi".into())), ("stops, penalty", demanding)] {
-        let mut generator =
-            Generator::new(Ring::new(vec![Instantly]), prompter.vocabulary(), u32::MAX);
+        let mut generator = Generator::new(
+            Ring::new(vec![Instantly]),
+            prompter.vocabulary(),
+            u32::MAX,
+            Speculate::Off,
+        );
         let times = [1_000, 16_000].map(|max_tokens| {
             let job = prompter.prepare(&Request { max_tokens, ..request.clone() }, ASKER).unwrap();
             best(|| futures::executor::block_on(generator.generate(job.clone(), &mut Deaf)))
@@ -90,7 +95,8 @@ impl Stage for Instantly {
     }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
-        let Want::Token(pick) = black_box(pass).want else { return Ok(Outcome::Cached) };
-        Ok(Outcome::Token(Picked { token: 300 + (pick.random % 2000) as u32, logprobs: None }))
+        let Want::Tokens { picks, .. } = black_box(pass).want else { return Ok(Outcome::Cached) };
+        let token = 300 + (picks[0].random % 2000) as u32;
+        Ok(Outcome::Tokens(vec![Picked { token, logprobs: None }]))
     }
 }

@@ -11,6 +11,7 @@ use crate::job::Job;
 use crate::text_stream::{Released, TextStream};
 use crate::vocabulary::Vocabulary;
 
+#[derive(Clone)]
 pub struct Answer<'a> {
     job: &'a Job,
     vocabulary: &'a Vocabulary,
@@ -92,6 +93,11 @@ impl<'a> Answer<'a> {
     pub fn limit(&self) -> Option<Ending> {
         let token_limit = (self.generated >= self.job.max_tokens).then_some(Ending::TokenLimit);
         token_limit.or((self.generated >= self.room).then_some(Ending::ContextFull))
+    }
+
+    /// Before either limit.
+    pub fn tokens_left(&self) -> u32 {
+        self.job.max_tokens.min(self.room).saturating_sub(self.generated)
     }
 
     /// The token that must come next: to close the reasoning once its budget is spent, or because

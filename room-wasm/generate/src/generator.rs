@@ -2,23 +2,27 @@
 
 use std::time::Duration;
 
-use pooled_protocol::event::{Ending, Event, Usage};
-use pooled_protocol::pass::{Outcome, Picked, Stage, Want};
+use pooled_protocol::event::{Event, Usage};
+use pooled_protocol::options::Speculate;
+use pooled_protocol::pass::{Drafting, Outcome, Picked, Stage, Want};
 use pooled_protocol::problem::{Code, Problem};
 use web_time::Instant;
 
 use crate::answer::Answer;
+use crate::choice::Choice;
 use crate::guide::Grammars;
 use crate::job::Job;
 use crate::prefix::Prefixes;
 use crate::ring::Ring;
 use crate::sampler::Sampler;
+use crate::speculation::{Drafts, Round, Speculator};
 use crate::vocabulary::Vocabulary;
 
 /// Runs one job at a time, and keeps what the next may reuse.
 pub struct Generator<S: Stage> {
     ring: Ring<S>,
     prefixes: Prefixes,
+    speculator: Option<Speculator>,
     vocabulary: Vocabulary,
     grammars: Grammars,
     context: u32,
@@ -30,12 +34,18 @@ pub trait Listener {
 
     /// Awaited before every pass.
     async fn is_cancelled(&mut self) -> bool;
+
+    /// The clock that passes are timed by.
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
 }
 
 impl<S: Stage> Generator<S> {
-    pub fn new(ring: Ring<S>, vocabulary: Vocabulary, context: u32) -> Self {
+    pub fn new(ring: Ring<S>, vocabulary: Vocabulary, context: u32, speculate: Speculate) -> Self {
         Self {
             prefixes: Prefixes::new(ring.slots(), ring.checkpoints()),
+            speculator: (speculate == Speculate::Auto).then(|| Speculator::new(ring.can_draft())),
             ring,
             vocabulary,
             grammars: Grammars::default(),
@@ -48,6 +58,7 @@ impl<S: Stage> Generator<S> {
         let run = Run {
             ring: &mut self.ring,
             prefixes: &mut self.prefixes,
+            speculator: &mut self.speculator,
             vocabulary: &self.vocabulary,
             grammars: &self.grammars,
             context: self.context,
@@ -64,21 +75,13 @@ impl<S: Stage> Generator<S> {
 struct Run<'a, S: Stage, L> {
     ring: &'a mut Ring<S>,
     prefixes: &'a mut Prefixes,
+    speculator: &'a mut Option<Speculator>,
     vocabulary: &'a Vocabulary,
     grammars: &'a Grammars,
     context: u32,
     job: &'a Job,
     listener: &'a mut L,
     totals: Totals,
-}
-
-/// One of a job's answers.
-struct Choice<'a> {
-    answer: Answer<'a>,
-    sampler: Sampler<'a>,
-    /// What the stages must read before the next pick.
-    unread: Vec<u32>,
-    ending: Option<Ending>,
 }
 
 /// Over all choices.
@@ -113,54 +116,102 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
     }
 
     async fn answer(&mut self, index: u8, cached: usize) -> Result<(), Problem> {
-        let answer = Answer::new(self.job, self.vocabulary, self.grammars, self.context);
-        let mut choice = Choice::new(self.job, self.vocabulary, answer, index, cached)?;
-        let mut progress = (index == 0).then_some(cached);
-        let mut last_pick = None;
-        let ending = loop {
-            if let Some(ending) = choice.ending.take() {
-                break ending;
-            }
-            let pick = choice.sampler.pick(choice.answer.mask()?, choice.answer.forbidden());
-            let want = Want::token(pick);
-            let picked = self.pick(&choice.unread, want, progress.take()).await?;
-            let before = choice.answer.generated;
-            choice.advance(picked)?;
-            self.totals.time_pick(&mut last_pick, choice.answer.generated - before);
-            self.emit_pieces(index, &mut choice);
-        };
-        if progress.is_some() {
+        let Self { job, vocabulary, grammars, context, .. } = *self;
+        let sampler = Sampler::new(&job.sampling, vocabulary, job.tokens(), index);
+        let mut choice = Choice::new(Answer::new(job, vocabulary, grammars, context), sampler)?;
+        let (prompt, progress) = (&job.tokens()[cached..], (index == 0).then_some(cached));
+        if choice.ending.is_none() {
+            self.pick_once(&mut choice, prompt, progress).await?;
+        } else if index == 0 {
             // The answer ended before its first pick, and the prompt is still to be cached.
-            self.read(&self.job.tokens()[cached..], Want::Nothing, progress).await?;
+            self.read(prompt, Want::Nothing, progress).await?;
         }
-        self.emit_pieces(index, &mut choice);
+        self.speculator.iter_mut().for_each(Speculator::begin_answer);
+        let (start, first_tokens) = (self.listener.now(), choice.answer.generated);
+        let ending = loop {
+            for piece in choice.answer.pieces() {
+                self.listener.emit(Event::Piece { choice: index, piece });
+            }
+            match choice.ending.take() {
+                Some(ending) => break ending,
+                None => self.decode(&mut choice).await?,
+            }
+        };
+        self.totals.decoding += self.listener.now() - start;
+        self.totals.decoded += choice.answer.generated - first_tokens;
         self.totals.generated += choice.answer.generated;
         self.totals.reasoning += choice.answer.reasoning;
         self.listener.emit(Event::Finished { choice: index, ending });
         Ok(())
     }
 
-    fn emit_pieces(&mut self, index: u8, choice: &mut Choice) {
-        for piece in choice.answer.pieces() {
-            self.listener.emit(Event::Piece { choice: index, piece });
-        }
+    /// Reads `prompt` and the choice's latest tokens, and picks the next.
+    async fn pick_once(
+        &mut self,
+        choice: &mut Choice<'_>,
+        prompt: &[u32],
+        progress: Option<usize>,
+    ) -> Result<(), Problem> {
+        let picks = choice.picks(&[])?;
+        let ahead = self.speculator.is_none() && choice.goes_on_plainly();
+        let tokens = [prompt, &choice.latest].concat();
+        let outcome = self.read(&tokens, Want::Tokens { picks, ahead }, progress).await?;
+        self.accept(choice, &[], outcome).map(drop)
     }
 
-    async fn pick(
+    /// One pass, which gives one token, and one more for each draft that was right.
+    async fn decode(&mut self, choice: &mut Choice<'_>) -> Result<(), Problem> {
+        let (Some(speculator), &[token]) = (&mut *self.speculator, &choice.latest[..]) else {
+            return self.pick_once(choice, &[], None).await;
+        };
+        let room = (self.ring.max_rows().min(choice.answer.tokens_left()) - 1) as usize;
+        let plan = self
+            .prefixes
+            .followed_by(token, |text| speculator.plan(text, room, choice.goes_on_plainly()));
+        let start = self.listener.now();
+        let drafts = match plan.drafts {
+            Drafts::Copied(ref tokens) => tokens.clone(),
+            Drafts::Guessed(count) => {
+                let (pos, picks) = (self.prefixes.position(), choice.sampler.guesses(count));
+                self.ring.draft(Drafting { pos, token, picks }).await
+            }
+        };
+        let drafted = self.listener.now();
+        let picks = choice.picks(&drafts)?;
+        let checked = &drafts[..picks.len() - 1];
+        let want = Want::Tokens { picks, ahead: plan.ahead };
+        let outcome = self.pass(&[&[token], checked].concat(), want).await?;
+        let round = Round {
+            drafted: (&drafts, drafted - start),
+            checked: (checked.len(), self.listener.now() - drafted),
+            picked: &self.accept(choice, checked, outcome)?,
+        };
+        self.speculator.iter_mut().for_each(|speculator| speculator.learn(&plan, round));
+        Ok(())
+    }
+
+    /// Takes the picked tokens up to the first that differs from its draft, and returns them.
+    fn accept(
         &mut self,
-        tokens: &[u32],
-        want: Want,
-        progress: Option<usize>,
-    ) -> Result<Picked, Problem> {
-        match self.read(tokens, want, progress).await? {
-            Outcome::Tokens(mut picked) if picked[0].token < self.vocabulary.size() => {
-                Ok(picked.remove(0))
+        choice: &mut Choice,
+        drafts: &[u32],
+        outcome: Outcome,
+    ) -> Result<Vec<u32>, Problem> {
+        let is_known = |picked: &Picked| picked.token < self.vocabulary.size();
+        let picked = match outcome {
+            Outcome::Tokens(all) if all.len() == drafts.len() + 1 && all.iter().all(is_known) => {
+                all
             }
             _ => {
                 let message = "The model gave no token of its vocabulary: start it again.";
-                Err(Problem::new(Code::Internal, message))
+                return Err(Problem::new(Code::Internal, message));
             }
-        }
+        };
+        let right = picked.iter().zip(drafts).take_while(|&(a, &b)| a.token == b).count();
+        self.prefixes.reject(drafts.len() - right);
+        let tokens = picked[..=right].iter().map(|picked| picked.token).collect();
+        picked.into_iter().take(right + 1).try_for_each(|picked| choice.advance(picked))?;
+        Ok(tokens)
     }
 
     /// Runs `tokens` in as few passes as the stages allow, and asks `want` of the last. `progress`
@@ -202,54 +253,5 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         let total = self.job.prompt.visible();
         let done = self.job.prompt.visible_of(done).min(total);
         self.listener.emit(Event::Prefill { done, total });
-    }
-}
-
-impl<'a> Choice<'a> {
-    fn new(
-        job: &'a Job,
-        vocabulary: &'a Vocabulary,
-        answer: Answer<'a>,
-        index: u8,
-        cached: usize,
-    ) -> Result<Self, Problem> {
-        let sampler = Sampler::new(&job.sampling, vocabulary, job.tokens(), index);
-        let unread = job.tokens()[cached..].into();
-        let mut choice = Self { ending: answer.limit(), answer, sampler, unread };
-        choice.add_forced()?;
-        Ok(choice)
-    }
-
-    fn advance(&mut self, picked: Picked) -> Result<(), Problem> {
-        self.unread.clear();
-        self.add(picked)?;
-        self.add_forced()
-    }
-
-    /// Tokens that need no pick ride with the next pass.
-    fn add_forced(&mut self) -> Result<(), Problem> {
-        while self.ending.is_none()
-            && let Some(token) = self.answer.forced()?
-        {
-            self.add(Picked { token, logprobs: None })?;
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, Picked { token, logprobs }: Picked) -> Result<(), Problem> {
-        self.sampler.observe(token);
-        self.unread.push(token);
-        self.ending = self.answer.push(token, logprobs)?;
-        Ok(())
-    }
-}
-
-impl Totals {
-    fn time_pick(&mut self, last: &mut Option<Instant>, tokens: u32) {
-        let now = Instant::now();
-        if let Some(last) = last.replace(now) {
-            self.decoded += tokens;
-            self.decoding += now - last;
-        }
     }
 }

@@ -8,6 +8,7 @@
 //!   a [`Listener`] what comes of it.
 
 mod answer;
+mod choice;
 mod contract;
 mod dialect;
 #[cfg(feature = "fixtures")]
@@ -22,6 +23,7 @@ mod prompter;
 mod ring;
 mod sampler;
 mod shield;
+mod speculation;
 mod template;
 mod text_stream;
 mod tokenizer;

@@ -1,6 +1,6 @@
 //! A model's stages, in the order that a pass visits them.
 
-use pooled_protocol::pass::{Outcome, Pass, Stage};
+use pooled_protocol::pass::{Drafting, Outcome, Pass, Stage};
 use pooled_protocol::problem::{Code, Problem};
 
 /// The first stage holds the embedding and the output head.
@@ -26,6 +26,16 @@ impl<S: Stage> Ring<S> {
     /// The checkpoints that every stage has, where the model has recurrent state.
     pub fn checkpoints(&self) -> Option<u32> {
         self.stages.iter().filter_map(Stage::checkpoints).min()
+    }
+
+    pub fn can_draft(&self) -> bool {
+        self.stages.first().is_some_and(Stage::can_draft)
+    }
+
+    /// No guesses where that fails: the answer does not need them, and its own pass will report a
+    /// fault of the device.
+    pub async fn draft(&mut self, drafting: Drafting) -> Vec<u32> {
+        self.stages[0].draft(drafting).await.unwrap_or_default()
     }
 
     /// Hands a pass on until a stage concludes it, so the outcome is never `Forward`.

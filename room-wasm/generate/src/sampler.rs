@@ -14,9 +14,11 @@ use crate::vocabulary::Vocabulary;
 const FORBIDDING_BIAS: f32 = -1e6;
 
 /// The sampling of one choice.
+#[derive(Clone)]
 pub struct Sampler<'a> {
     settings: &'a Settings,
     vocabulary: &'a Vocabulary,
+    /// Gives each position of the answer a number, whether or not a draft has reached it before.
     random: fastrand::Rng,
     /// Only tokens whose logit is changed.
     nudged: BTreeMap<u32, Tally>,
@@ -39,7 +41,7 @@ pub struct Settings {
     logprobs: Option<u8>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Tally {
     bias: f32,
     in_answer: u32,
@@ -64,7 +66,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// One token is `forbidden` by a nudge, which is far smaller than a mask.
-    pub fn pick(&mut self, mask: Option<Vec<u32>>, forbidden: Option<u32>) -> Pick {
+    pub fn pick(&self, mask: Option<Vec<u32>>, forbidden: Option<u32>) -> Pick {
         let &Settings { temperature, top_k, top_p, min_p, logprobs, .. } = self.settings;
         let others = self.nudged.iter().filter(|&(&token, _)| Some(token) != forbidden);
         let mut nudges: Vec<_> = others.map(|(&token, tally)| self.nudge(token, tally)).collect();
@@ -81,12 +83,20 @@ impl<'a> Sampler<'a> {
             top_k,
             top_p,
             min_p,
-            random: self.random.u64(..),
+            random: self.random.clone().u64(..),
         }
+    }
+
+    /// For the draft layer: the next picks, as near as they are known before their tokens are.
+    pub fn guesses(&self, count: usize) -> Vec<Pick> {
+        let (pick, mut random) =
+            (Pick { mask: None, ..self.pick(None, None) }, self.random.clone());
+        (0..count).map(|_| Pick { random: random.u64(..), ..pick.clone() }).collect()
     }
 
     /// Takes note of a token of the answer.
     pub fn observe(&mut self, token: u32) {
+        self.random.u64(..);
         if self.settings.presence_penalty != 0.0 || self.settings.frequency_penalty != 0.0 {
             self.nudged.entry(token).or_default().in_answer += 1;
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use pooled_protocol::event::TokenLogprobs;
 
 /// Holds back an unfinished character and whatever may be the start of a stop string or a call.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TextStream<'a> {
     stops: &'a [String],
     /// The ways in which text can lead into a call.

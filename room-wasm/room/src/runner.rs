@@ -62,18 +62,19 @@ pub async fn serve(
     report: impl Fn(Report),
 ) {
     let mut runner = Runner { machine, orders: pin!(orders.peekable()), report };
-    let (mut loaded, mut generator) = (None, None);
+    let (mut loaded, mut generator, mut speculate) = (None, None, Default::default());
     while let Some(order) = runner.orders.next().await {
         match order {
             Order::Load { load, options } => {
                 // The old model's memory is needed for the new one.
                 drop((loaded.take(), generator.take()));
                 loaded = runner.load(load, &options).await;
+                speculate = options.speculate;
             }
             Order::Begin(vocabulary) => {
                 generator = loaded.take().map(|(stage, context)| {
                     let ring = Ring::new(vec![machine.stage(stage, vocabulary.clone())]);
-                    Generator::new(ring, vocabulary, context)
+                    Generator::new(ring, vocabulary, context, speculate)
                 });
             }
             Order::Generate(job) => {

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use pooled_engine::LoadedStage;
 use pooled_generate::Vocabulary;
-use pooled_protocol::pass::{CacheOp, Outcome, PAGE, Pass, Pick, Picked, Rows, Stage, Want};
+use pooled_protocol::pass::{
+    CacheOp, Drafting, Outcome, PAGE, Pass, Pick, Picked, Rows, Stage, Want,
+};
 use pooled_protocol::problem::{Code, Problem};
 
 /// From cues to answers.
@@ -36,6 +38,14 @@ impl Stage for ScriptedStage {
         self.engine.checkpoints()
     }
 
+    fn can_draft(&self) -> bool {
+        self.script.is_some() && self.engine.can_draft()
+    }
+
+    async fn draft(&mut self, drafting: Drafting) -> Result<Vec<u32>, Problem> {
+        self.engine.draft(drafting).await
+    }
+
     async fn run(&mut self, mut pass: Pass) -> Result<Outcome, Problem> {
         if self.script.is_none() {
             let picked = Picked { token: self.letter_a, logprobs: None };
@@ -47,12 +57,17 @@ impl Stage for ScriptedStage {
             });
         }
         self.follow(&pass);
+        let first = self.running.len() - pass.want.drafts();
         if let Want::Tokens { picks, .. } = &mut pass.want {
-            let pick = &mut picks[0];
-            let token = self.next_token(pick)?;
-            let mut mask = vec![0; pick.vocabulary.div_ceil(32) as usize];
-            mask[token as usize / 32] = 1 << (token % 32);
-            pick.mask = Some(mask);
+            for (pick, seen) in picks.iter_mut().zip(first..) {
+                let token = self.next_token(&self.running[..seen], pick)?;
+                let mut mask = vec![0; pick.vocabulary.div_ceil(32) as usize];
+                mask[token as usize / 32] = 1 << (token % 32);
+                pick.mask = Some(mask);
+                if self.running.get(seen) != Some(&token) {
+                    break;
+                }
+            }
         }
         self.engine.run(pass).await
     }
@@ -91,8 +106,8 @@ impl ScriptedStage {
     }
 
     /// The longest that both the script and the grammar allow.
-    fn next_token(&self, pick: &Pick) -> Result<u32, Problem> {
-        let (answer, written) = self.place_in_script();
+    fn next_token(&self, seen: &[u32], pick: &Pick) -> Result<u32, Problem> {
+        let (answer, written) = self.place_in_script(seen);
         let rest = answer.as_bytes().strip_prefix(&written[..]);
         let fits = |&token: &u32| {
             let (word, bytes) = (token as usize / 32, self.vocabulary.bytes(token));
@@ -112,10 +127,10 @@ impl ScriptedStage {
     }
 
     /// The answer that is due, and how much of it is written.
-    fn place_in_script(&self) -> (&str, Vec<u8>) {
+    fn place_in_script(&self, seen: &[u32]) -> (&str, Vec<u8>) {
         let bytes = |&token: &u32| self.vocabulary.bytes(token);
-        let last_control = self.running.iter().rposition(|token| bytes(token).is_empty());
-        let (prompt, turn) = self.running.split_at(last_control.expect("the template is ChatML"));
+        let last_control = seen.iter().rposition(|token| bytes(token).is_empty());
+        let (prompt, turn) = seen.split_at(last_control.expect("the template is ChatML"));
         let [prompt, turn] =
             [prompt, turn].map(|part| part.iter().flat_map(bytes).copied().collect::<Vec<_>>());
         let turn = &turn["assistant\n".len()..];

@@ -92,7 +92,7 @@ fn wrong_operations_are_refused_and_change_nothing() {
         (&[restore(1, 1)], 300, "restores page 1, and the cache ends at 10"),
         (&[restore(0, 0), restore(1, 1)], 301, "position 301, and the cache ends at 300"),
         (&[save(0, 0), restore(0, 0)], 256, "position 256, and the cache ends at 10"),
-        (&[RollBack(0); 10], 0, "10 cache operations, over 9"),
+        (&[RollBack(0); 11], 0, "11 cache operations, over 10"),
     ];
     for (ops, pos, fault) in cases {
         assert_refused(probe(&mut ring, ops, pos), Code::BadRequest, &[fault]);

@@ -12,12 +12,14 @@ use crate::text_stream::TextStream;
 /// What stands before a tool's raw text.
 const JSON_TEXT: &[u8] = b"{\"input\": \"";
 
+#[derive(Clone)]
 pub struct Arguments<'a> {
     reader: Reader<'a>,
     text_grammar: Option<TextGrammar<'a>>,
     characters: TextStream<'a>,
 }
 
+#[derive(Clone)]
 enum Reader<'a> {
     Json(JsonObject),
     JsonText(JsonString),
@@ -25,7 +27,7 @@ enum Reader<'a> {
 }
 
 /// Finds the end of an object.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct JsonObject {
     depth: usize,
     in_string: bool,
@@ -34,7 +36,7 @@ struct JsonObject {
 }
 
 /// Unescapes the string that follows [`JSON_TEXT`].
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct JsonString {
     read: usize,
     escape: Vec<u8>,

@@ -25,6 +25,7 @@ use crate::lark::literal;
 use crate::vocabulary::Vocabulary;
 
 /// Takes over from free text at a call's opening, or from the start under a binding contract.
+#[derive(Clone)]
 pub struct Guide<'a> {
     contract: &'a Contract,
     vocabulary: &'a Vocabulary,
@@ -37,6 +38,7 @@ pub struct Guide<'a> {
     pub calls: u8,
 }
 
+#[derive(Clone)]
 enum State<'a> {
     /// What is written so far fits several tools, or is nothing.
     Choosing {

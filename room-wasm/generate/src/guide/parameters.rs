@@ -18,6 +18,7 @@ static CLOSE: LazyLock<[String; 1]> = LazyLock::new(|| [PARAMETER_CLOSE.into()])
 /// Text that is still like JSON after this many bytes is held to its end.
 const SNIFFED_BYTES: usize = 64;
 
+#[derive(Clone)]
 pub struct Parameters<'a> {
     named: &'a [(String, Parameter)],
     others: &'a Parameter,
@@ -30,6 +31,7 @@ pub struct Parameters<'a> {
     is_first: bool,
 }
 
+#[derive(Clone)]
 struct Reading<'a> {
     kind: &'a Kind,
     grammar: Option<TextGrammar<'a>>,

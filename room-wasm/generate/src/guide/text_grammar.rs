@@ -25,6 +25,7 @@ const CLOSE: &[u8] = PARAMETER_CLOSE.as_bytes();
 /// Starts the marker that follows the text. It is allowed where the text may end.
 const END: u8 = TokTrie::SPECIAL_TOKEN_MARKER;
 
+#[derive(Clone)]
 pub struct TextGrammar<'a> {
     tables: &'a Tables,
     parser: TokenParser,

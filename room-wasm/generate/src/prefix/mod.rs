@@ -25,6 +25,8 @@ pub struct Prefixes {
     running: Option<Sequence>,
     /// The cached prefix that the next pass goes on from, if that is not all of `running`.
     resumed: Option<Sequence>,
+    /// The stages still hold drafts after `running`.
+    has_rejected: bool,
     in_doubt: bool,
 }
 
@@ -81,8 +83,11 @@ impl Prefixes {
     /// that fails or is abandoned may leave any stage in any state.
     pub fn begin(&mut self, tokens: &[u32], want: Want) -> (Pass, Unconfirmed) {
         self.in_doubt = true;
-        let switch = self.resumed.take().map(|resumed| self.switch(resumed, tokens));
-        let mut ops = switch.unwrap_or_default();
+        let roll_back = CacheOp::RollBack(self.position());
+        let mut ops = Vec::from_iter(std::mem::take(&mut self.has_rejected).then_some(roll_back));
+        if let Some(resumed) = self.resumed.take() {
+            ops.extend(self.switch(resumed, tokens));
+        }
         let running = self.running.as_mut().expect("a job resumes first");
         if let Some(checkpoints) = &mut self.checkpoints {
             ops.extend(checkpoints.arrive(running, |other| self.trees.cover(running, other)));
@@ -94,6 +99,27 @@ impl Prefixes {
 
     pub fn confirm(&mut self, _: Unconfirmed) {
         self.in_doubt = false;
+    }
+
+    /// Takes back the last pass's last `drafts`. The stages hear of it with the next pass.
+    pub fn reject(&mut self, drafts: usize) {
+        let tokens = &mut self.running.as_mut().expect("a pass has run").tokens;
+        tokens.truncate(tokens.len() - drafts);
+        self.has_rejected = drafts > 0;
+    }
+
+    /// Where the running sequence ends.
+    pub fn position(&self) -> u32 {
+        self.running.as_ref().map_or(0, |running| running.tokens.len() as u32)
+    }
+
+    /// Shows `look` the running sequence with one more token.
+    pub fn followed_by<T>(&mut self, token: u32, look: impl FnOnce(&[u32]) -> T) -> T {
+        let tokens = &mut self.running.as_mut().expect("a pass has run").tokens;
+        tokens.push(token);
+        let seen = look(tokens);
+        tokens.pop();
+        seen
     }
 
     /// Makes `resumed` the running sequence, and returns what the stages must do to agree.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Instant;
 
 use futures::FutureExt;
 use pooled_generate::fixtures::{self, END_OF_TEXT, END_THINK, IM_END, IM_START, THINK};
@@ -9,10 +10,11 @@ use pooled_generate::{Generator, Listener, Prompter};
 use pooled_protocol::event::{Ending, Event, Piece, Usage};
 use pooled_protocol::invite::PublicKey;
 use pooled_protocol::model::{GgufTokenizer, SamplingDefaults, TextAssets, TokenizerAssets};
+use pooled_protocol::options::Speculate;
 use pooled_protocol::request::{Call, Message, Reasoning, Request};
 use pooled_protocol::{decode, encode};
 
-use crate::stages::{self, Scripted, Stagehand};
+use crate::stages::{self, Clock, Scripted, Stagehand};
 
 pub const ALICE: PublicKey = PublicKey([1; 32]);
 pub const CONTEXT: u32 = 2048;
@@ -34,6 +36,8 @@ pub struct Harness {
 pub struct Heard {
     pub events: Vec<Event>,
     pub passes_allowed: Option<usize>,
+    /// It stands still unless stages move it, and drafts then seem to cost nothing.
+    pub clock: Clock,
 }
 
 impl Harness {
@@ -42,9 +46,19 @@ impl Harness {
     }
 
     pub fn with(prompter: Prompter, stages: u32, context: u32) -> Self {
-        let hand = Rc::default();
+        Self::staged(prompter, stages, context, Stagehand::default(), Speculate::Off)
+    }
+
+    pub fn staged(
+        prompter: Prompter,
+        stages: u32,
+        context: u32,
+        hand: Stagehand,
+        speculate: Speculate,
+    ) -> Self {
+        let hand = Rc::new(RefCell::new(hand));
         let vocabulary = decode(&encode(&prompter.vocabulary())).unwrap();
-        let generator = Generator::new(stages::ring(stages, &hand), vocabulary, context);
+        let generator = Generator::new(stages::ring(stages, &hand), vocabulary, context, speculate);
         Self { prompter, generator, hand, asker: ALICE, passes_allowed: None }
     }
 
@@ -65,8 +79,9 @@ impl Harness {
         hand.script = script.iter().copied().collect();
         hand.passes.clear();
         hand.picks.clear();
+        let (passes_allowed, clock) = (self.passes_allowed.take(), hand.clock.clone());
         drop(hand);
-        let mut heard = Heard { events: Vec::new(), passes_allowed: self.passes_allowed.take() };
+        let mut heard = Heard { events: Vec::new(), passes_allowed, clock };
         self.generator.generate(job, &mut heard).now_or_never();
         heard
     }
@@ -87,11 +102,15 @@ impl Listener for Heard {
         self.passes_allowed = self.passes_allowed.map(|left| left.saturating_sub(1));
         cancelled
     }
+
+    fn now(&self) -> Instant {
+        self.clock.now()
+    }
 }
 
 impl From<Vec<Event>> for Heard {
     fn from(events: Vec<Event>) -> Self {
-        Self { events, passes_allowed: None }
+        Self { events, ..Self::default() }
     }
 }
 
@@ -131,6 +150,11 @@ impl Heard {
             _ => None,
         });
         steps.collect()
+    }
+
+    pub fn without_speed(&self) -> (&[Event], Usage) {
+        let usage = Usage { tokens_per_second: None, ..self.usage() };
+        (&self.events[..self.events.len() - 1], usage)
     }
 
     pub fn usage(&self) -> Usage {

@@ -8,6 +8,7 @@ mod prompts;
 mod sampling;
 mod shield;
 mod smollm2;
+mod speculation;
 mod stages;
 mod templates;
 mod tools;

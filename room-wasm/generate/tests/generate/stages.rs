@@ -1,8 +1,9 @@
 //! Stages that hold each pass to the contract, and answer from a script.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use pooled_generate::{Ring, fixtures};
 use pooled_protocol::pass::*;
@@ -13,6 +14,9 @@ use crate::cache::state::State;
 
 /// The stage after the first takes this many rows, and a ring of one as well.
 pub const MAX_ROWS: u32 = 8;
+/// In no script.
+const WRONG: u32 = b'~' as u32;
+const GUESS_MILLIS: u32 = 10;
 
 /// What a test and its stages share.
 #[derive(Default)]
@@ -31,7 +35,20 @@ pub struct Stagehand {
     pub slots: u32,
     /// Likewise. With any number, the ring has recurrent state.
     pub checkpoints: Option<u32>,
+    pub draft_layer: Option<DraftLayer>,
+    /// The milliseconds that a pass of so many rows takes, if not 1.
+    pub pass_time: Option<fn(usize) -> u32>,
+    pub clock: Clock,
 }
+
+/// Peeks at the script for this share of its guesses.
+pub struct DraftLayer {
+    pub right: f32,
+    pub rng: fastrand::Rng,
+}
+
+#[derive(Clone)]
+pub struct Clock(Rc<Cell<Instant>>);
 
 /// Runs one layer. Its activations are the tokens' ids.
 pub struct Scripted {
@@ -66,10 +83,25 @@ impl Stage for Scripted {
         self.state.as_ref().map(State::checkpoints)
     }
 
+    fn can_draft(&self) -> bool {
+        self.hand.borrow().draft_layer.is_some()
+    }
+
+    async fn draft(&mut self, drafting: Drafting) -> Result<Vec<u32>, Problem> {
+        let Stagehand { script, picks, draft_layer, clock, .. } = &mut *self.hand.borrow_mut();
+        assert_eq!(drafting.pos as usize, picks.last().unwrap().1.len());
+        let DraftLayer { right, rng } = draft_layer.as_mut().unwrap();
+        clock.wait(GUESS_MILLIS * drafting.picks.len() as u32);
+        let guess = |at| script.get(at).copied().filter(|_| rng.f32() < *right).unwrap_or(WRONG);
+        Ok((0..drafting.picks.len()).map(guess).collect())
+    }
+
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
         let (layer, tokens) = match &pass.rows {
             Rows::Tokens(tokens) => {
-                self.hand.borrow_mut().passes.push(pass.clone());
+                let mut hand = self.hand.borrow_mut();
+                hand.passes.push(pass.clone());
+                hand.clock.wait(hand.pass_time.map_or(1, |time| time(tokens.len())));
                 (0, tokens.clone())
             }
             Rows::Activations { layer, values, .. } => {
@@ -100,7 +132,7 @@ impl Scripted {
         self.slots.apply(&pass.ops, &mut self.cache, self.state.as_mut());
         assert_eq!(pass.pos as usize, self.cache.len(), "the cache does not reach the pass");
         assert!((1..=self.max_rows() as usize).contains(&tokens.len()));
-        self.state.iter_mut().for_each(|state| state.read(&self.cache, tokens));
+        self.state.iter_mut().for_each(|state| state.read(&self.cache, tokens, pass.want.drafts()));
         self.cache.extend(tokens);
     }
 
@@ -123,18 +155,49 @@ impl Scripted {
         Ok(())
     }
 
-    /// The chosen token's log-probability is minus its id.
+    /// The script moves on only while the drafts keep to it.
     fn head(&self, want: Want) -> Outcome {
-        let Want::Token(pick) = want else { return Outcome::Cached };
+        let Want::Tokens { picks, .. } = want else { return Outcome::Cached };
         assert_eq!(self.layer, 0, "only the first stage has the head");
+        let (mut hand, mut all) = (self.hand.borrow_mut(), Vec::<Picked>::new());
+        let count = picks.len();
+        for (pick, seen) in picks.into_iter().zip(self.cache.len() + 1 - count..) {
+            if all.last().is_some_and(|picked| picked.token != self.cache[seen - 1]) {
+                break;
+            }
+            all.push(hand.pick(pick, &self.cache[..seen]));
+        }
+        all.resize(count, Picked { token: WRONG, logprobs: None });
+        Outcome::Tokens(all)
+    }
+}
+
+impl Stagehand {
+    /// The chosen token's log-probability is minus its id.
+    fn pick(&mut self, pick: Pick, seen: &[u32]) -> Picked {
         assert!(pick.nudges.is_sorted_by(|a, b| a.token < b.token), "one nudge for each token");
-        let mut hand = self.hand.borrow_mut();
-        let token = hand.script.pop_front().unwrap_or(fixtures::IM_END);
+        let token = self.script.pop_front().unwrap_or(fixtures::IM_END);
         let logprobs = pick.logprobs.map(|count| PickedLogprobs {
             chosen: -(token as f32),
             top: (b'a'..).take(count.into()).map(|id| (id.into(), -1.0)).collect(),
         });
-        hand.picks.push((pick, self.cache.clone()));
-        Outcome::Token(Picked { token, logprobs })
+        self.picks.push((pick, seen.into()));
+        Picked { token, logprobs }
+    }
+}
+
+impl Clock {
+    pub fn now(&self) -> Instant {
+        self.0.get()
+    }
+
+    fn wait(&self, millis: u32) {
+        self.0.set(self.now() + Duration::from_millis(millis.into()));
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self(Rc::new(Cell::new(Instant::now())))
     }
 }

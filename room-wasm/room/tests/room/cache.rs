@@ -7,6 +7,7 @@ use pooled_generate::{Generator, Listener, Prompter, Ring};
 use pooled_protocol::event::Event;
 use pooled_protocol::invite::PublicKey;
 use pooled_protocol::model::SamplingDefaults;
+use pooled_protocol::options::Speculate;
 use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions};
 use pooled_protocol::request::{Message, Request, Sampling};
 use pooled_room::loading::{Loaded, load};
@@ -23,13 +24,16 @@ struct Heard {
 
 impl Host {
     fn new(arch: Arch, slots: u32) -> Self {
+        // The host with no slots is the reference, so it guesses nothing either.
+        let speculate = if slots == 0 { Speculate::Off } else { Speculate::Auto };
         let defaults = ModelOptions::new(ModelName::default());
         let options = ModelOptions { executor: ExecutorChoice::Cpu, ..defaults };
         let Loaded { mut stage, context, text, .. } =
-            block_on(load(&Tiny(arch), &options, &|_| {})).unwrap();
+            block_on(load(&Tiny::new(arch), &options, &|_| {})).unwrap();
         block_on(stage.allocate_slots(slots)).unwrap();
         let prompter = Prompter::new(&text, SamplingDefaults::default(), context).unwrap();
-        let generator = Generator::new(Ring::new(vec![stage]), prompter.vocabulary(), context);
+        let generator =
+            Generator::new(Ring::new(vec![stage]), prompter.vocabulary(), context, speculate);
         Self(prompter, generator)
     }
 

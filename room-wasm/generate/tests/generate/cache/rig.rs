@@ -8,6 +8,7 @@ use futures::FutureExt;
 use pooled_generate::{Generator, Prompter};
 use pooled_protocol::event::Event;
 use pooled_protocol::invite::PublicKey;
+use pooled_protocol::options::Speculate;
 use pooled_protocol::pass::{CacheOp, PAGE};
 use pooled_protocol::request::Request;
 
@@ -38,7 +39,12 @@ impl Rig {
     pub fn with(stages: u32, slots: u32, checkpoints: Option<u32>) -> Self {
         let prompter = prompter(&with_template(TEMPLATE));
         let hand = Rc::new(RefCell::new(Stagehand { slots, checkpoints, ..Stagehand::default() }));
-        let generator = Generator::new(stages::ring(stages, &hand), prompter.vocabulary(), CONTEXT);
+        let generator = Generator::new(
+            stages::ring(stages, &hand),
+            prompter.vocabulary(),
+            CONTEXT,
+            Speculate::Off,
+        );
         Self { prompter, generator, hand, asker: ALICE, passes_allowed: None }
     }
 
@@ -55,7 +61,7 @@ impl Rig {
         let mut hand = self.hand.borrow_mut();
         (hand.script, hand.passes, hand.picks) = (tokens(script).into(), Vec::new(), Vec::new());
         drop(hand);
-        let mut asker = Heard { passes_allowed: self.passes_allowed.take(), events: Vec::new() };
+        let mut asker = Heard { passes_allowed: self.passes_allowed.take(), ..Heard::default() };
         self.generator.generate(job, &mut asker).now_or_never();
 
         let Event::Prefill { done: cached, .. } = asker.events[0] else { panic!("no progress") };

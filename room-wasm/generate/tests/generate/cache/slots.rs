@@ -28,6 +28,7 @@ impl Slots {
                     assert!(to as usize <= cache.len(), "a roll-back past the cache's end");
                     cache.truncate(to as usize);
                     found.truncate(to as usize);
+                    state.iter_mut().for_each(|state| state.roll_back(to as usize));
                 }
                 CacheOp::Save { page, slot } => {
                     assert!(!restored.contains(&page), "a page is saved after it was overwritten");

@@ -11,6 +11,7 @@ use futures::FutureExt;
 use pooled_generate::{Generator, Prompter, Ring};
 use pooled_protocol::event::{Ending, Event, Piece};
 use pooled_protocol::model::{TextAssets, TokenizerAssets};
+use pooled_protocol::options::Speculate;
 use pooled_protocol::request::{Format, Grammar, Request, Schema, Tool, ToolChoice, ToolInput};
 use pooled_protocol::{decode, encode};
 use serde_json::{Value, json};
@@ -76,7 +77,8 @@ impl Rig {
         let prompter = Prompter::new(&assets(form), Default::default(), CONTEXT).unwrap();
         let model = Shared::new(prompter.vocabulary());
         let vocabulary = decode(&encode(&prompter.vocabulary())).unwrap();
-        let generator = Generator::new(Ring::new(vec![model.clone()]), vocabulary, CONTEXT);
+        let generator =
+            Generator::new(Ring::new(vec![model.clone()]), vocabulary, CONTEXT, Speculate::Auto);
         Self { form, prompter, generator, model }
     }
 

@@ -87,13 +87,22 @@ impl Stage for Shared {
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
         let mut model = self.0.borrow_mut();
         let Rows::Tokens(tokens) = pass.rows else { panic!("a ring of one passes tokens") };
+        let (sure, drafts) = tokens.split_at(tokens.len() - pass.want.drafts());
         model.sequence.truncate(pass.pos as usize);
-        model.sequence.extend(tokens);
-        let Want::Token(pick) = pass.want else { return Ok(Outcome::Cached) };
-        model.masked.push(pick.mask.is_some());
-        let token = model.pick(&pick);
-        let logprobs = pick.logprobs.map(|_| PickedLogprobs { chosen: -1.0, top: Vec::new() });
-        Ok(Outcome::Token(Picked { token, logprobs }))
+        model.sequence.extend(sure);
+        let mut all = Vec::new();
+        for (row, pick) in pass.want.picks().iter().enumerate() {
+            model.masked.push(pick.mask.is_some());
+            let token = model.pick(pick);
+            let logprobs = pick.logprobs.map(|_| PickedLogprobs { chosen: -1.0, top: Vec::new() });
+            all.push(Picked { token, logprobs });
+            if drafts.get(row) != Some(&token) {
+                all.resize(drafts.len() + 1, Picked { token, logprobs: None });
+                return Ok(Outcome::Tokens(all));
+            }
+            model.sequence.push(token);
+        }
+        Ok(Outcome::Cached)
     }
 }
 
