@@ -147,8 +147,9 @@ impl Model {
             count + (used + 1) * (width + expert_width.max(ffn_width))
         });
         let row = graph.tensors.iter().sum::<usize>() + width + 2 * heads * head_size + visits;
-        let sampler = graph.head.map_or(0, |_| ((MAX_DRAFTS + 4) * vocabulary) as u64);
-        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64) + graph.journal_bytes()
+        // The GPU keeps each pick's logits twice, and journals what a draft does beside its input.
+        let sampler = graph.head.map_or(0, |_| ((2 * MAX_DRAFTS + 10) * vocabulary) as u64);
+        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64) + 2 * graph.journal_bytes()
     }
 }
 

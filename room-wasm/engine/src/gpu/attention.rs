@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use minijinja::value::merge_maps;
 use minijinja::{Value, context};
 use pooled_protocol::problem::Problem;
 use wgpu::Buffer;
@@ -11,13 +12,22 @@ use super::dispatch::Binding::{Read, Write};
 use super::dispatch::{Binding, Compiler, Dispatch};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Memory;
+use super::variant::Size;
 use super::{Gpu, Variant, cost};
 use crate::graph::{Attention, Capacity, Graph, Op, Pairs, Rope};
 
 /// Rows times splits that keep a large GPU busy.
-const SLOTS: usize = 256;
+const SLOTS: usize = 1024;
 /// The same for a few cores of a CPU.
 const SOFTWARE_SLOTS: usize = 16;
+/// In decode. With more, writing and merging their results would rival reading the cache.
+const MOST_SPLITS: usize = 256;
+/// The threads of a workgroup of teams.
+const TEAM_THREADS: usize = 128;
+/// A lane's registers hold a piece of the results of this many.
+const TEAM_QUERIES: usize = 8;
+/// The positions in `attend_flash.wgsl`'s longest tile.
+const FLASH_TILE: usize = 128;
 /// A multiply-add of attention takes about as long as this many of a product.
 const SLOWNESS: usize = 3;
 
@@ -101,7 +111,11 @@ impl Attentions {
     }
 
     pub fn batch(&self, pos: usize, rows: usize) -> Batch {
-        Batch::new(pos, rows, self.slots)
+        let splits = match rows {
+            1 => MOST_SPLITS,
+            _ => (pos + rows).div_ceil(FLASH_TILE).min(MOST_SPLITS / 2),
+        };
+        Batch::new(pos, rows, self.slots.min(rows * splits))
     }
 
     pub fn write_angles(&self, gpu: &Gpu, pos: usize, rows: usize) {
@@ -120,10 +134,9 @@ impl Attentions {
         let angles = self.angles.iter().find(|(rope, _)| *rope == op.rope);
         let (_, angles) = angles.expect("every rotation has its angles");
         let inputs = [Read(&tensors[op.qkv.0]), Read(angles), Write(&self.queries)];
-        let norms = op.qk_norm.iter().flatten().map(|norm| Read(&vectors[norm.weight.0]));
         let part = |Cache { kv_heads, keys, values, .. }: &Cache| {
             let mut bindings = [&inputs[..], &[Write(keys), Write(values)]].concat();
-            bindings.extend(norms.clone());
+            bindings.extend(op.qk_norm.iter().flatten().map(|norm| Read(&vectors[norm.weight.0])));
             let pieces = kv_heads.len() * (op.heads / op.kv_heads + 2) * op.head_size / 8;
             let (kernel, groups) = (rope_kernel(op, kv_heads), pieces.div_ceil(THREADS) as u32);
             let rope = compiler.dispatch(&kernel, &bindings, move |step| [groups, step.rows]);
@@ -150,9 +163,10 @@ impl Attentions {
             dispatches.push(attend(compiler, (op, kv_heads), &bindings, variant));
         }
 
-        let (bindings, heads) = ([qkv, Read(split_outs), Read(split_sums), out], op.heads as u32);
-        let merge = compiler.dispatch(&merge_kernel(op, variant), &bindings, move |batch| {
-            [if batch.splits > 1 { heads } else { 0 }, batch.rows]
+        let bindings = [qkv, Read(split_outs), Read(split_sums), out];
+        let (kernel, groups) = merge_kernel(op, variant);
+        let merge = compiler.dispatch(&kernel, &bindings, move |batch| {
+            [if batch.splits > 1 { groups } else { 0 }, batch.rows]
         });
         dispatches.push(merge.costing(cost::merge(op)));
         dispatches
@@ -201,21 +215,32 @@ pub fn attend_kernel(
     variant: Variant,
 ) -> (Kernel, [usize; 2]) {
     let group = op.heads / op.kv_heads;
-    let team_tasks = 128 / (op.head_size / 8);
-    // Queries are bounded by registers, and a team's also by 16 KiB of workgroup memory.
-    let (file, queries, tasks, lane_keys) = match (variant.has_barriers(), variant.is_for_one_row())
-    {
-        (true, true) => ("attend_team.wgsl", group.min(8), team_tasks, 1),
-        (true, false) => ("attend_team.wgsl", 4, team_tasks, 4),
-        (false, _) => ("attend_solo.wgsl", group.min(256 / op.head_size), 8, 1),
+    let teams = TEAM_THREADS / (op.head_size / 8);
+    let wanted = group.saturating_mul(variant.size().most_rows());
+    let (file, queries, tasks, more) = if !variant.has_barriers() {
+        ("attend_solo.wgsl", group.min(256 / op.head_size), 8, context! {})
+    } else if variant.is_for_one_row() || wanted <= TEAM_QUERIES {
+        let queries = wanted.min(TEAM_QUERIES);
+        // With many queries, loading them would take longer than loading one key.
+        ("attend_team.wgsl", queries, teams, context! { lane_keys => queries.div_ceil(4) })
+    } else {
+        // More would not fit workgroup memory.
+        let teams = teams.min(8);
+        let team_queries = wanted.div_ceil(teams).min(TEAM_QUERIES).next_multiple_of(4);
+        ("attend_flash.wgsl", teams * team_queries, 1, context! { team_queries })
     };
-    (
-        Kernel::new(file, context! { queries, tasks, lane_keys, ..shape(op, kv_heads) }),
-        [queries, tasks],
-    )
+    let constants = context! { queries, tasks, ..merge_maps([more, shape(op, kv_heads)]) };
+    (Kernel::new(file, constants), [queries, tasks])
 }
 
-pub fn merge_kernel(op: &Attention, variant: Variant) -> Kernel {
-    let slices = if variant.has_barriers() { (1024 / op.head_size).min(8) } else { 1 };
-    Kernel::new("merge.wgsl", context! { slices, ..shape(op, &(0..op.kv_heads)) })
+/// With its workgroups for each row. One row has the most splits, and needs them spread widest.
+pub fn merge_kernel(op: &Attention, variant: Variant) -> (Kernel, u32) {
+    let quads = op.head_size / 4;
+    let (lanes, slices) = match (variant.has_barriers(), variant.size()) {
+        (false, _) => (quads, 1),
+        (true, Size::One | Size::UpToFour) => (8, 32),
+        (true, _) => (quads, 4),
+    };
+    let constants = context! { lanes, slices, ..shape(op, &(0..op.kv_heads)) };
+    (Kernel::new("merge.wgsl", constants), (op.heads * quads / lanes) as u32)
 }

@@ -1,6 +1,10 @@
 //! What every kernel knows of a step.
 
 use bytemuck::{Pod, Zeroable};
+use pooled_protocol::pass::MAX_DRAFTS;
+
+/// One after each draft, and one before them.
+pub const MOST_PICKS: usize = MAX_DRAFTS + 1;
 
 /// A shorter split of the context would cost more to merge than it saves.
 const SHORTEST_SPAN: usize = 32;
@@ -13,8 +17,11 @@ pub struct Batch {
     pub rows: u32,
     pub span: u32,
     pub splits: u32,
+    pub picks: u32,
+    pub replayed: u32,
+    pub drafts: u32,
     /// The workgroups along x that run: all, or one piece of a heavy dispatch.
-    first_group: u32,
+    pub first_group: u32,
     pub most_groups: u32,
 }
 
@@ -26,7 +33,8 @@ impl Batch {
         let span = positions.div_ceil((slots / rows).max(1)).next_multiple_of(SHORTEST_SPAN);
         let splits = positions.div_ceil(span);
         let [pos, rows, span, splits] = [pos, rows, span, splits].map(|count| count as u32);
-        Self { pos, rows, span, splits, first_group: 0, most_groups: u32::MAX }
+        let picks = rows.min(MOST_PICKS as u32);
+        Self { pos, rows, span, splits, picks, most_groups: u32::MAX, ..Self::zeroed() }
     }
 
     /// Shares `groups` workgroups among up to `count` batches.

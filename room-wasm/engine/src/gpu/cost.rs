@@ -89,7 +89,7 @@ pub struct Tiling {
 
 /// Experts are taken to be chosen evenly, so their figures are expected values.
 pub fn product(form: Form, parts: &[Part], tiling: Tiling, batch: Batch) -> Cost {
-    let rows = if form.kind == Kind::Head { 1 } else { batch.rows as usize };
+    let rows = if form.kind == Kind::Head { batch.picks } else { batch.rows } as usize;
     let [across, down] = tiling.grid.map(f64::from);
     let (mut cost, mut results, mut inputs) = (Cost::default(), 0.0, 0.0);
     for part in parts {

@@ -11,12 +11,17 @@ use super::Variant;
 use super::pace::Pace;
 use super::profile::Recorder;
 
+/// Names a submit to wait for. `None` stands for the latest.
+pub type Submit = Option<wgpu::SubmissionIndex>;
+
 /// An open device. Clones share it.
 #[derive(Debug, Clone)]
 pub struct Gpu {
     pub(super) device: wgpu::Device,
     queue: wgpu::Queue,
     is_software: bool,
+    /// Whether its WGSL has `dot4I8Packed`, as an instruction or emulated.
+    pub(super) has_packed_dots: bool,
     pub(super) forced_variant: Option<Variant>,
     pub(super) pace: Pace,
     /// In a dry run, the largest binding of the adapter that is imitated.
@@ -99,6 +104,9 @@ impl Gpu {
             device,
             queue,
             is_software,
+            has_packed_dots: instance
+                .wgsl_language_features()
+                .contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct),
             forced_variant: None,
             pace,
             dry_run: None,
@@ -195,7 +203,7 @@ impl Gpu {
         }
     }
 
-    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) -> wgpu::SubmissionIndex {
+    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) -> Submit {
         self.count(|counters| counters.submits += 1);
         let commands = encoder.finish();
         self.queue.submit(self.dry_run.is_none().then_some(commands))
@@ -207,7 +215,7 @@ impl Gpu {
         &self,
         readback: &wgpu::Buffer,
         count: usize,
-        submit: wgpu::SubmissionIndex,
+        submit: Submit,
         meanwhile: impl FnOnce(),
     ) -> Result<Vec<T>, Problem> {
         self.check()?;
@@ -227,11 +235,11 @@ impl Gpu {
     }
 
     /// Blocks natively; a browser polls by itself. `wgpu` panics if the device is lost meanwhile.
-    fn poll(&self, submit: wgpu::SubmissionIndex) -> Result<(), Problem> {
+    fn poll(&self, submit: Submit) -> Result<(), Problem> {
         if cfg!(target_arch = "wasm32") {
             return Ok(());
         }
-        let wait = wgpu::PollType::Wait { submission_index: Some(submit), timeout: None };
+        let wait = wgpu::PollType::Wait { submission_index: submit, timeout: None };
         let wait = AssertUnwindSafe(|| self.device.poll(wait));
         catch_unwind(wait).map_err(|_| lost("the driver failed"))?.map_err(lost)?;
         Ok(())

@@ -8,6 +8,7 @@ use wgpu::{Buffer, BufferBindingType};
 
 use super::batch::Batch;
 use super::cost::Cost;
+use super::device::Submit;
 use super::kernel::Kernel;
 use super::{Gpu, Span};
 
@@ -205,7 +206,7 @@ impl<'a> Commands<'a> {
         self.encoder.copy_buffer_to_buffer(from.0, from.1, to.0, to.1, bytes);
     }
 
-    pub fn submit(self) -> wgpu::SubmissionIndex {
+    pub fn submit(self) -> Submit {
         self.gpu.submit(self.encoder)
     }
 

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use minijinja::value::merge_maps;
 use minijinja::{Value, context};
 
 use super::Variant;
 use super::batch::Batch;
-use super::kernel::Kernel;
+use super::kernel::{Kernel, WORKGROUP_BYTES};
 use super::repack::TILE_ROWS;
+use super::variant::Shape;
 use super::weights::Rows;
 use crate::graph::Norm;
 
@@ -15,6 +17,8 @@ use crate::graph::Norm;
 const MATMUL_TILE: usize = 64;
 /// Reading a weight takes about as long as multiplying it by this many tokens.
 const READ_COST: usize = 8;
+/// Each of them adds up all the others' squares.
+const MOST_ROUNDING_THREADS: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Form {
@@ -32,7 +36,7 @@ pub enum Kind {
     /// Onto what `out` holds.
     Added,
     Gated,
-    /// Of the last row only.
+    /// Of the rows that are picked after.
     Head,
 }
 
@@ -77,6 +81,10 @@ impl Part {
         self.rows.matrices.iter().map(|(weight_type, _)| weight_type.bytes(self.rows.columns)).sum()
     }
 
+    pub fn is_quantized(&self) -> bool {
+        self.rows.matrices.iter().all(|(weight_type, _)| weight_type.is_quantized())
+    }
+
     /// Of each expert.
     pub fn tiles(&self) -> usize {
         self.expert_rows().div_ceil(TILE_ROWS)
@@ -100,27 +108,30 @@ impl Form {
     pub fn kernel(self, parts: &[Part], variant: Variant) -> (Kernel, Grid) {
         let columns = parts.iter().map(|part| self.slots(part) * part.rows.columns);
         let columns = columns.max().unwrap_or(self.in_width);
-        let (file, tiles, group_tokens, slices) = match variant {
-            Variant::Matvec { tiles, tokens, slices } => {
+        let shape = variant.shape(self.routing.is_some());
+        let (file, tiles, [tokens, group_tokens], slices) = match shape {
+            Shape::Matvec { tiles, tokens, slices } => {
                 // The fewest slices that need no more rounds, so that few idle in the last.
                 let slices = (columns / 32).div_ceil((columns / 32).div_ceil(slices));
-                ("matvec.wgsl", tiles.div_ceil(self.sides()), tokens, slices)
+                ("matvec.wgsl", tiles.div_ceil(self.sides()), [tokens; 2], slices)
             }
-            Variant::Matmul { .. } => {
-                ("matmul.wgsl", MATMUL_TILE / TILE_ROWS / self.sides(), MATMUL_TILE, 1)
+            Shape::Matmul { tokens } => {
+                ("matmul.wgsl", MATMUL_TILE / TILE_ROWS / self.sides(), [tokens, MATMUL_TILE], 1)
             }
         };
         // A workgroup of a wider type takes fewer tiles, so that all need alike time and registers.
         let lightest = parts.iter().map(Part::row_bytes).min().unwrap_or(1);
-        let tiles_of = |part: &Part| match (variant, self.routing) {
-            (Variant::Matvec { .. }, None) => (tiles * lightest).div_ceil(part.row_bytes()),
+        let tiles_of = |part: &Part| match (shape, self.routing) {
+            (Shape::Matvec { .. }, None) => (tiles * lightest).div_ceil(part.row_bytes()),
             _ => tiles,
         };
         let (described, across) = self.describe(parts, tiles_of);
+        let token_bytes = 4 * slices * TILE_ROWS * (self.sides() * tiles + 1);
         let constants = context! {
             parts => described,
             matrices => parts.iter().flat_map(|part| part.rows.described()).collect::<Vec<_>>(),
-            tokens => variant.tokens(),
+            tokens,
+            meeting => tokens.min(1 << (WORKGROUP_BYTES / token_bytes).ilog2()),
             tiles,
             slices,
             ..self.constants(variant)
@@ -161,26 +172,44 @@ impl Form {
     fn constants(self, variant: Variant) -> Value {
         let routing = match self.routing {
             Some(Routing { by, experts, used }) => {
-                context! { route => format!("{by:?}"), experts, used, job_pairs => variant.tokens() }
+                context! { route => format!("{by:?}"), experts, used, job_pairs => variant.job_pairs() }
             }
             None => context! { route => "" },
         };
         context! {
-            normed => self.epsilon.is_some(),
-            epsilon => format!("{:e}", self.epsilon.unwrap_or_default()),
+            rounded => variant == Variant::Integers,
             adds => self.kind == Kind::Added,
             gated => self.kind == Kind::Gated,
-            last_token_only => self.kind == Kind::Head,
-            columns => self.in_width,
+            picks_only => self.kind == Kind::Head,
             out_width => self.out_width,
-            ..routing
+            ..merge_maps([self.input_constants(), routing])
         }
+    }
+
+    fn input_constants(self) -> Value {
+        context! {
+            normed => self.epsilon.is_some(),
+            epsilon => format!("{:e}", self.epsilon.unwrap_or_default()),
+            columns => self.in_width,
+        }
+    }
+
+    /// `round.wgsl`, which takes over the norm.
+    pub fn rounding_kernel(self) -> Kernel {
+        let team = (self.in_width / 32).next_multiple_of(32).min(MOST_ROUNDING_THREADS);
+        Kernel::new("round.wgsl", context! { team, ..self.input_constants() })
+    }
+
+    /// How many inputs each row of a step has.
+    pub fn row_inputs(self) -> usize {
+        let pairs = self.routing.filter(|_| self.kind != Kind::Gated);
+        pairs.map_or(1, |routing| routing.used + 1)
     }
 }
 
 impl Grid {
     pub fn at(self, batch: Batch) -> [u32; 2] {
-        let rows = if self.form.kind == Kind::Head { 1 } else { batch.rows as usize };
+        let rows = if self.form.kind == Kind::Head { batch.picks } else { batch.rows } as usize;
         let down = match self.form.routing {
             None | Some(Routing { by: Route::Row, .. }) => rows.div_ceil(self.tokens),
             // Each expert, the shared one too, leaves at most one job that is not full.

@@ -11,6 +11,9 @@ use minijinja::{Environment, UndefinedBehavior, Value};
 /// The workgroup of a kernel whose threads are independent.
 pub const THREADS: usize = 64;
 
+/// The workgroup memory that WebGPU promises.
+pub const WORKGROUP_BYTES: usize = 16 << 10;
+
 /// A template with its constants.
 #[derive(Debug, Clone)]
 pub struct Kernel {
@@ -25,9 +28,11 @@ macro_rules! files {
 static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     let files = files![
         "attend.wgsl",
+        "attend_flash.wgsl",
         "attend_solo.wgsl",
         "attend_team.wgsl",
         "bandwidth.wgsl",
+        "bytes.wgsl",
         "choose.wgsl",
         "combine.wgsl",
         "delta_net.wgsl",
@@ -38,12 +43,15 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "join.wgsl",
         "logprobs.wgsl",
         "matmul.wgsl",
+        "matmul_bytes.wgsl",
+        "matmul_floats.wgsl",
         "matvec.wgsl",
         "merge.wgsl",
         "pick.wgsl",
         "prelude.wgsl",
         "product.wgsl",
         "rope.wgsl",
+        "round.wgsl",
         "routing.wgsl",
         "sampling.wgsl",
         "survey.wgsl",

@@ -1,23 +1,26 @@
 //! From a graph to buffers and dispatches.
 
+use std::ops::Range;
+
 use pooled_protocol::problem::Problem;
 use wgpu::Buffer;
 
 use super::attention::Attentions;
-use super::batch::Batch;
+use super::batch::{Batch, MOST_PICKS};
 use super::delta_net::States;
 use super::dispatch::{Compiler, Dispatch};
+use super::draft::Drafter;
 use super::embedding::Embedding;
-use super::experts::Mixtures;
+use super::experts::{Mixtures, widest_input};
 use super::form::{Form, Kind};
 use super::memory::Memory;
-use super::product::Product;
+use super::product::{Product, ROUNDED_BLOCK_WORDS};
 use super::sampler::{MOST_PICKED_WORDS, Sampler};
 use super::tune::Tuner;
 use super::variant::Size;
 use super::weights::Weights;
 use super::{Gpu, Variant};
-use crate::graph::{Capacity, Experts, Graph, Matrix, Norm, Op, Tensor};
+use crate::graph::{Attention, Capacity, Draft, Experts, Graph, Head, Matrix, Norm, Op, Tensor};
 
 /// Everything that a graph keeps on the device.
 pub struct Buffers {
@@ -29,7 +32,9 @@ pub struct Buffers {
     pub attentions: Attentions,
     pub states: States,
     mixtures: Mixtures,
+    rounded: Buffer,
     sampler: Option<Sampler>,
+    pub drafter: Option<Drafter>,
     pub readback: Buffer,
     _memory: Memory,
 }
@@ -37,10 +42,36 @@ pub struct Buffers {
 #[derive(Default)]
 pub struct Plan {
     pub embedding: Embedding,
-    /// For each [`Size`] up to the capacity's.
-    pub ops: Vec<Vec<Dispatch>>,
-    pub head: Vec<Dispatch>,
+    pub trunk: BySize,
+    /// By the count of picks.
+    pub head: BySize,
     pub sampling: Vec<Dispatch>,
+    /// The DeltaNets alone, to replay their journals.
+    pub settling: Vec<Dispatch>,
+    pub draft: DraftPlan,
+}
+
+/// Empty where the graph has no draft layer.
+#[derive(Default)]
+pub struct DraftPlan {
+    pub embedding: Embedding,
+    /// After the trunk's output, and after a guess.
+    pub joins: Vec<Dispatch>,
+    /// The ops before its attention.
+    pub opening: BySize,
+    pub cache_write: Vec<Dispatch>,
+    /// For one row, from its attention to its logits.
+    pub rest: Vec<Dispatch>,
+}
+
+/// Dispatches for each [`Size`] that a step can have.
+#[derive(Default)]
+pub struct BySize(Vec<Vec<Dispatch>>);
+
+impl BySize {
+    pub fn of(&self, rows: u32) -> &[Dispatch] {
+        &self.0[Size::of(rows as usize) as usize]
+    }
 }
 
 impl Buffers {
@@ -55,13 +86,19 @@ impl Buffers {
         let vocabulary = graph.head.map(|head| graph.matrices[head.weight.0].rows);
         let output = capacity.rows * graph.tensors[graph.output.0];
         let largest_result = vocabulary.unwrap_or(0).max(MOST_PICKED_WORDS).max(output);
+        let picks = capacity.rows.min(MOST_PICKS);
+        let sampler = vocabulary.map(|tokens| Sampler::new(&mut memory, tokens, picks));
+        let drafter = graph.draft.map(|layer| Drafter::new(&mut memory, (graph, layer), &tensors));
+        let rounded = [capacity.rows, widest_input(graph) / 32, ROUNDED_BLOCK_WORDS];
         Ok(Self {
             batch: memory.uniform::<Batch>("the batch"),
             tokens: memory.storage("tokens", &[capacity.rows])?,
-            sampler: vocabulary.map(|tokens| Sampler::new(&mut memory, tokens)).transpose()?,
+            sampler: sampler.transpose()?,
+            drafter: drafter.transpose()?,
             readback: memory.readback(4 * largest_result as u64),
             states: States::new(&mut memory, graph)?,
             mixtures: Mixtures::new(&mut memory, graph, capacity.rows)?,
+            rounded: memory.storage("rounded activations", &rounded)?,
             weights: Weights::new(&mut memory, graph)?,
             tensors,
             vectors,
@@ -72,6 +109,11 @@ impl Buffers {
 
     pub fn sampler(&self) -> &Sampler {
         self.sampler.as_ref().expect("a stage asks only a graph with a head for logits")
+    }
+
+    /// What a checkpoint copies.
+    pub fn recurrent_state(&self) -> impl Iterator<Item = &Buffer> {
+        self.states.buffers().chain(self.drafter.iter().map(|drafter| &drafter.kept))
     }
 
     /// The product that an op starts with, if any.
@@ -95,11 +137,10 @@ impl Buffers {
         Some(self.product_between([tensor(x), out], kind, norm, matrices))
     }
 
-    fn head(&self, graph: &Graph) -> Option<Product<'_>> {
-        let (head, sampler) = graph.head.zip(self.sampler.as_ref())?;
-        let x = (&self.tensors[graph.output.0], graph.tensors[graph.output.0]);
-        let ends = [x, (&sampler.logits, sampler.tokens)];
-        Some(self.product_between(ends, Kind::Head, Some(head.norm), vec![head.weight]))
+    /// Rows of logits lie `stride` apart, and end there if the head has more.
+    fn head(&self, graph: &Graph, Tensor(x): Tensor, head: Head, stride: usize) -> Product<'_> {
+        let ends = [(&self.tensors[x], graph.tensors[x]), (&self.sampler().logits, stride)];
+        self.product_between(ends, Kind::Head, Some(head.norm), vec![head.weight])
     }
 
     /// Each end is a buffer and its width.
@@ -112,7 +153,7 @@ impl Buffers {
     ) -> Product<'a> {
         let form = Form::new(kind, norm, [in_width, out_width]);
         let norm = norm.map(|norm| &self.vectors[norm.weight.0]);
-        Product { x, norm, matrices, routes: None, out, form }
+        Product { x, rounded: &self.rounded, norm, matrices, routes: None, out, form }
     }
 
     /// The dispatches of the graph's op `index`. `product` gives those of its first product.
@@ -129,8 +170,8 @@ impl Buffers {
             Op::Attend(op) => self.attentions.plan(compiler, (index, op), inputs, variant),
             Op::DeltaNet(op) => vec![self.states.plan(compiler, (index, op), inputs)],
             Op::Experts(op) => {
-                let rest =
-                    self.mixtures.plan(compiler, (graph, &self.weights), op, inputs, variant);
+                let shared = (graph, &self.weights, &self.rounded);
+                let rest = self.mixtures.plan(compiler, shared, op, inputs, variant);
                 product().into_iter().chain(rest).collect()
             }
         }
@@ -145,35 +186,102 @@ impl Plan {
         capacity: Capacity,
         buffers: &Buffers,
     ) -> Result<Self, Problem> {
-        let mut compiler = Compiler::new(gpu, &buffers.batch);
+        let compiler = Compiler::new(gpu, &buffers.batch);
         let tuner = Tuner::new(gpu, graph, buffers).await?;
-        let mut plan = Self::default();
-
-        let products: Vec<_> =
-            graph.ops.iter().filter_map(|op| buffers.product(graph, op)).collect();
-        for size in Size::ALL.into_iter().take(Size::of(capacity.rows) as usize + 1) {
-            let rows = size.most_rows().min(capacity.rows);
-            let mut planned = tuner.plan(&mut compiler, &products, rows).await?.into_iter();
-            let variant = tuner.candidates(rows)[0];
-            let ops = (0..graph.ops.len()).flat_map(|index| {
-                let product = || planned.next().unwrap_or_default();
-                buffers.plan_op(&mut compiler, (graph, index), variant, product)
-            });
-            plan.ops.push(gpu.scoped(|| Ok(ops.collect())).await?);
+        let mut planner = Planner { gpu, graph, buffers, compiler, tuner, plan: Self::default() };
+        for rows in most_rows_of_sizes(capacity.rows) {
+            planner.ops(rows).await?;
         }
-
-        let head = tuner.plan(&mut compiler, buffers.head(graph).as_slice(), 1).await?;
-        plan.head = head.into_iter().flatten().collect();
-        gpu.scoped(|| {
-            plan.sampling
-                .extend(buffers.sampler.iter().flat_map(|sampler| sampler.plan(&mut compiler)));
-            if let Some(table) = graph.embedding {
-                let table = (table, graph.matrices[table.0].rows);
-                let ends = [&buffers.tokens, &buffers.tensors[graph.input.0]];
-                plan.embedding = Embedding::plan(&mut compiler, &buffers.weights, table, ends);
-            }
-            Ok(plan)
-        })
-        .await
+        if let Some(head) = graph.head {
+            planner.heads(head, capacity.rows.min(MOST_PICKS)).await?;
+        }
+        gpu.scoped(|| Ok(planner.finish())).await
     }
+}
+
+fn most_rows_of_sizes(most: usize) -> impl Iterator<Item = usize> {
+    let sizes = Size::ALL.into_iter().take(Size::of(most) as usize + 1);
+    sizes.map(move |size| size.most_rows().min(most))
+}
+
+struct Planner<'a> {
+    gpu: &'a Gpu,
+    graph: &'a Graph,
+    buffers: &'a Buffers,
+    compiler: Compiler<'a>,
+    tuner: Tuner<'a>,
+    plan: Plan,
+}
+
+impl Planner<'_> {
+    /// For the next size. The draft layer goes past its cache write only with one row.
+    async fn ops(&mut self, rows: usize) -> Result<(), Problem> {
+        let &mut Self { gpu, graph, buffers, ref mut compiler, ref mut tuner, ref mut plan } = self;
+        let (trunk_end, attention) = (graph.trunk().end, draft_attention(graph));
+        let opening_end = attention.map_or(trunk_end, |(index, _)| index);
+        let ops = if rows == 1 { &graph.ops } else { &graph.ops[..opening_end] };
+        let products: Vec<_> = ops.iter().filter_map(|op| buffers.product(graph, op)).collect();
+        let mut planned = tuner.plan(compiler, &products, rows).await?.into_iter();
+        let variant = tuner.untimed(rows);
+        let parts = [0..trunk_end, trunk_end..opening_end, opening_end..ops.len()];
+        let plan_part = |part: Range<usize>| -> Vec<Dispatch> {
+            let ops = part.flat_map(|index| {
+                let product = || planned.next().unwrap_or_default();
+                buffers.plan_op(compiler, (graph, index), variant, product)
+            });
+            ops.collect()
+        };
+        let [trunk, opening, rest] = gpu.scoped(|| Ok(parts.map(plan_part))).await?;
+        plan.trunk.0.push(trunk);
+        plan.draft.opening.0.push(opening);
+        plan.draft.rest.extend(rest);
+        Ok(())
+    }
+
+    async fn heads(&mut self, head: Head, most_picks: usize) -> Result<(), Problem> {
+        let &mut Self { graph, buffers, ref mut compiler, ref mut tuner, ref mut plan, .. } = self;
+        let whole = [buffers.head(graph, graph.output, head, buffers.sampler().stride())];
+        for picks in most_rows_of_sizes(most_picks) {
+            plan.head.0.extend(tuner.plan(compiler, &whole, picks).await?);
+        }
+        if let Some(Draft { x, norm, vocabulary, .. }) = graph.draft {
+            let cut = [buffers.head(graph, x, Head { norm, ..head }, vocabulary)];
+            plan.draft.rest.extend(tuner.plan(compiler, &cut, 1).await?.into_iter().flatten());
+        }
+        Ok(())
+    }
+
+    /// Adds all that has no variants.
+    fn finish(self) -> Plan {
+        let Self { graph, buffers, mut compiler, mut plan, .. } = self;
+        let (compiler, inputs) = (&mut compiler, [&buffers.tensors[..], &buffers.vectors[..]]);
+        plan.sampling.extend(buffers.sampler.iter().flat_map(|sampler| sampler.plan(compiler)));
+        for (index, op) in graph.ops.iter().enumerate() {
+            if let Op::DeltaNet(op) = op {
+                plan.settling.push(buffers.states.plan(compiler, (index, op), inputs));
+            }
+        }
+        let Some(table) = graph.embedding else { return plan };
+        let embedding = |compiler: &mut Compiler, Tensor(out)| {
+            let table = (table, graph.matrices[table.0].rows);
+            let ends = [&buffers.tokens, &buffers.tensors[out]];
+            Embedding::plan(compiler, &buffers.weights, table, ends)
+        };
+        plan.embedding = embedding(compiler, graph.input);
+        if let (Some(drafter), Some(head), Some(attention)) =
+            (&buffers.drafter, graph.head, draft_attention(graph))
+        {
+            let (norms, draft) = ([head.norm, drafter.layer.norm], &mut plan.draft);
+            draft.embedding = embedding(compiler, drafter.layer.x);
+            draft.joins = norms.map(|norm| drafter.plan_join(compiler, norm, inputs)).into();
+            draft.cache_write = buffers.attentions.plan_cache_write(compiler, attention, inputs);
+        }
+        plan
+    }
+}
+
+/// With its index among the ops.
+fn draft_attention(graph: &Graph) -> Option<(usize, &Attention)> {
+    let mut ops = graph.ops.iter().enumerate().skip(graph.trunk().end);
+    ops.find_map(|(index, op)| if let Op::Attend(op) = op { Some((index, op)) } else { None })
 }

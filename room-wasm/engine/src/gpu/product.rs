@@ -5,17 +5,23 @@ use std::cmp::Reverse;
 use wgpu::Buffer;
 
 use super::Variant;
-use super::cost::{self, Tiling};
+use super::cost::{self, Cost, Tiling};
 use super::dispatch::{Binding, Compiler, Dispatch};
-use super::form::{Form, Part};
+use super::form::{Form, Kind, Part};
 use super::weights::{MOST_TILES, Rows, Weights};
 use crate::graph::Matrix;
 
 /// The storage buffers that WebGPU promises a kernel.
 const MOST_BINDINGS: usize = 8;
 
+/// `Bytes` in `bytes.wgsl`, which holds 32 numbers.
+pub const ROUNDED_BLOCK_WORDS: usize = 12;
+
+#[derive(Clone)]
 pub struct Product<'a> {
     pub x: &'a Buffer,
+    /// Scratch for `x` as bytes.
+    pub rounded: &'a Buffer,
     /// The norm's weight, where the form has an epsilon.
     pub norm: Option<&'a Buffer>,
     /// One below the other, or gate and up. With routing, the stacked experts' and then the shared
@@ -31,13 +37,48 @@ pub struct Product<'a> {
 type Bound<'a> = (Part, Vec<&'a Buffer>);
 
 impl Product<'_> {
-    /// One dispatch, unless the parts are too many to bind.
+    /// In floats one dispatch, unless the parts are too many to bind.
     pub fn plan(
         &self,
         compiler: &mut Compiler,
         weights: &Weights,
         variant: Variant,
     ) -> Vec<Dispatch> {
+        let parts = self.parts(weights);
+        if variant != Variant::Integers {
+            return self.multiply(compiler, &parts, variant);
+        }
+        let (quantized, floats): (Vec<_>, Vec<_>) = parts
+            .into_iter()
+            .partition(|(part, _)| part.is_quantized() && self.form.kind != Kind::Head);
+        let mut dispatches = self.multiply(compiler, &floats, Variant::NARROW);
+        if !quantized.is_empty() {
+            let form = Form { epsilon: None, ..self.form };
+            let of_bytes = Self { x: self.rounded, norm: None, form, ..self.clone() };
+            dispatches.push(self.round(compiler));
+            dispatches.extend(of_bytes.multiply(compiler, &quantized, variant));
+        }
+        dispatches
+    }
+
+    fn round(&self, compiler: &mut Compiler) -> Dispatch {
+        let mut bindings = vec![Binding::Read(self.x), Binding::Write(self.rounded)];
+        bindings.extend(self.norm.map(Binding::Read));
+        let (kernel, inputs) = (self.form.rounding_kernel(), self.form.row_inputs());
+        let words = inputs * self.form.in_width / 32 * (32 + ROUNDED_BLOCK_WORDS);
+        let round =
+            compiler.dispatch(&kernel, &bindings, move |step| [step.rows * inputs as u32, 1]);
+        round.costing(Cost::row_words(words))
+    }
+
+    fn multiply(
+        &self,
+        compiler: &mut Compiler,
+        parts: &[Bound],
+        variant: Variant,
+    ) -> Vec<Dispatch> {
+        let block_words = if variant == Variant::Integers { ROUNDED_BLOCK_WORDS } else { 32 };
+        let input_bytes = (4 * block_words) as f64 / 32.0;
         let mut others = vec![Binding::Read(self.x), Binding::Write(self.out)];
         others.extend([self.norm, self.routes].into_iter().flatten().map(Binding::Read));
         let most_parts = (MOST_BINDINGS - others.len()) / self.form.sides();
@@ -47,15 +88,15 @@ impl Product<'_> {
             let bindings: Vec<_> = buffers.map(Binding::Read).chain(others.clone()).collect();
             let (kernel, grid) = self.form.kernel(&parts, variant);
             let dispatch = compiler.dispatch(&kernel, &bindings, move |batch| grid.at(batch));
-            let (form, job_tokens) = (self.form, variant.tokens());
-            let tiling = move |batch| Tiling { grid: grid.at(batch), job_tokens, input_bytes: 4.0 };
+            let (form, job_tokens) = (self.form, variant.job_pairs());
+            let tiling = move |batch| Tiling { grid: grid.at(batch), job_tokens, input_bytes };
             let cost = move |batch| cost::product(form, &parts, tiling(batch), batch);
             dispatch
                 .named(cost::product_name(form))
                 .costing(cost)
                 .weighing(move |_| grid.group_work())
         };
-        bundles(&self.parts(weights), most_parts).map(dispatch).collect()
+        bundles(parts, most_parts).map(dispatch).collect()
     }
 
     /// The widest type first, so that its workgroups are not the last to finish.

@@ -20,8 +20,11 @@ pub fn shader_sources() -> BTreeMap<String, String> {
     kernels.extend(WeightType::ALL.map(|weight_type| embedding::kernel(&rows(&[weight_type]))));
     kernels.extend(delta_nets());
     kernels.push(draft::kernel(2048, [NORM; 3]));
+    kernels.extend(integer_products());
     for variant in Variant::all() {
-        kernels.extend(products(variant));
+        if variant != Variant::Integers {
+            kernels.extend(products(variant));
+        }
         kernels.extend(attentions(variant));
         kernels.extend(mixture(variant.for_experts()));
     }
@@ -43,11 +46,27 @@ fn products(variant: Variant) -> impl Iterator<Item = Kernel> {
         (Kind::Gated, &[Q4_K, Q6_K]),
     ];
     cases.into_iter().map(move |(kind, types)| {
-        let form = Form::new(kind, (kind != Kind::Added).then_some(NORM), [2048, 1000]);
-        let parts =
-            types.chunks(form.sides()).map(|types| Part { rows: rows(types), experts: 0..1 });
-        form.kernel(&parts.collect::<Vec<_>>(), variant).0
+        product(kind, (kind != Kind::Added).then_some(NORM), types, variant)
     })
+}
+
+fn integer_products() -> impl Iterator<Item = Kernel> {
+    use WeightType::{Q4_0, Q4_1, Q4_K, Q5_0, Q5_K, Q6_K, Q8_0};
+    let cases: [(Kind, &[WeightType]); 3] = [
+        (Kind::Plain, &[Q8_0, Q4_0, Q5_0]),
+        (Kind::Added, &[Q4_1, Q5_K]),
+        (Kind::Gated, &[Q4_K, Q6_K]),
+    ];
+    let roundings =
+        [None, Some(NORM)].map(|norm| Form::new(Kind::Plain, norm, [2048; 2]).rounding_kernel());
+    let products = cases.map(|(kind, types)| product(kind, None, types, Variant::Integers));
+    products.into_iter().chain(roundings)
+}
+
+fn product(kind: Kind, norm: Option<Norm>, types: &[WeightType], variant: Variant) -> Kernel {
+    let form = Form::new(kind, norm, [2048, 1000]);
+    let parts = types.chunks(form.sides()).map(|types| Part { rows: rows(types), experts: 0..1 });
+    form.kernel(&parts.collect::<Vec<_>>(), variant).0
 }
 
 fn attentions(variant: Variant) -> impl Iterator<Item = Kernel> {
@@ -70,7 +89,8 @@ fn attentions(variant: Variant) -> impl Iterator<Item = Kernel> {
             out: Tensor(1),
         };
         let attend = attention::attend_kernel(&op, &(1..kv_heads), variant).0;
-        [attention::rope_kernel(&op, &(1..kv_heads)), attend, attention::merge_kernel(&op, variant)]
+        let merge = attention::merge_kernel(&op, variant).0;
+        [attention::rope_kernel(&op, &(1..kv_heads)), attend, merge]
     })
 }
 
@@ -107,6 +127,7 @@ fn mixture(variant: Variant) -> impl Iterator<Item = Kernel> {
         shared: [Matrix(0); 3],
     };
     let products = experts::forms(&op, [2048, 2048], variant).map(|form| {
+        let form = Form { epsilon: form.epsilon.filter(|_| variant != Variant::Integers), ..form };
         let part =
             |weight_type, experts| Part { rows: rows(&vec![weight_type; form.sides()]), experts };
         form.kernel(&[part(WeightType::Q4_0, 0..125), part(WeightType::Q8_0, 125..126)], variant).0

@@ -3,13 +3,13 @@ use pooled_engine::graph::{
     Capacity, DeltaNet, Direction, Executor, Input, Op, StateCopy, Step, Tensor, Vector, Wanted,
 };
 
-use crate::twins::{GPU, Net, Twins, assert_close, random, values};
+use crate::twins::{GPU, Net, Twins, assert_close, open, random, values};
 
 const CAPACITY: Capacity = Capacity { context: 512, rows: 67 };
 const TOLERANCE: f32 = 2e-5;
 
 /// Its heads' memories last from a token to hundreds.
-fn layer([key_heads, value_heads]: [usize; 2], head_size: usize, taps: usize) -> Net {
+pub fn layer([key_heads, value_heads]: [usize; 2], head_size: usize, taps: usize) -> Net {
     let mut net = Net::default();
     let mut op = DeltaNet {
         projected: Tensor(0),
@@ -74,7 +74,7 @@ fn a_start_forgets_even_nans() {
 #[test]
 fn checkpoints_are_copied_in_order_within_the_steps_submit() {
     use Direction::{Restore, Save};
-    let (net, gpu) = (layer([2, 6], 128, 4), crate::twins::open(wgpu::Limits::defaults()));
+    let (net, gpu) = (layer([2, 6], 128, 4), open(wgpu::Limits::defaults()));
     let mut twins = Twins::new(&gpu, &net, CAPACITY);
     block_on(twins.gpu.allocate_checkpoints(2)).unwrap();
     block_on(twins.cpu.allocate_checkpoints(2)).unwrap();
@@ -94,4 +94,39 @@ fn checkpoints_are_copied_in_order_within_the_steps_submit() {
     assert_eq!(run(9, 4, &[(0, Save), (1, Restore)]), first);
     run(13, 1, &[]);
     run(13, 1, &[(1, Restore), (0, Restore)]);
+}
+
+#[test]
+fn every_count_of_drafts_is_given_back_within_the_next_dispatch() {
+    let gpu = open(wgpu::Limits::defaults());
+    for net in [layer([2, 6], 128, 4), layer([1, 5], 32, 2)] {
+        let (mut twins, mut end) = (Twins::new(&gpu, &net, CAPACITY), 0);
+        let of_15 = (0..=15).map(|rejected| (16, 15, rejected));
+        let others = [(9, 2, 1), (1, 0, 0), (2, 1, 0), (2, 1, 1), (4, 3, 0), (1, 0, 0), (1, 0, 0)];
+        let mut rejected = 0;
+        for (count, drafts, then_rejected) in of_15.chain(others) {
+            let (pos, before) = (end - rejected, gpu.counters());
+            let x = rows(&net, pos, count);
+            let step = Step { rejected, drafts, ..Step::new(pos, Input::Rows(&x), Wanted::Rows) };
+            let [on_gpu, on_cpu] = twins.run(step).map(values);
+            assert_close(&on_gpu, &on_cpu, TOLERANCE);
+            let counted = gpu.counters().since(before);
+            assert_eq!((counted.dispatches, counted.submits), (1, 1));
+            (end, rejected) = (pos + count, then_rejected);
+        }
+    }
+}
+
+#[test]
+fn accepted_drafts_leave_the_same_bits_as_plain_rows() {
+    let net = layer([2, 6], 128, 4);
+    let (x, width) = (rows(&net, 0, 8), net.graph.tensors[0]);
+    let mut gpu = net.on_gpu(&GPU, CAPACITY);
+    let [plain, drafted] = [(5, 0, 0), (8, 7, 3)].map(|(count, drafts, rejected)| {
+        let first = Step::new(0, Input::Rows(&x[..count * width]), Wanted::Nothing);
+        block_on(gpu.step(Step { drafts, ..first })).unwrap();
+        let second = Step::new(5, Input::Rows(&x), Wanted::Rows);
+        values(block_on(gpu.step(Step { rejected, ..second })).unwrap())
+    });
+    assert_eq!(plain, drafted);
 }

@@ -24,14 +24,28 @@ fn with_logits(logits: &[f32]) -> Twins {
 /// Both must pick the same.
 #[track_caller]
 fn pick_on_both(twins: &mut Twins, pick: &Pick) -> Picked {
-    let [gpu, cpu] = twins.step(0, ONES, Wanted::token(pick)).map(|output| match output {
-        Output::Tokens(mut picked) => picked.remove(0),
-        _ => panic!("a token was wanted"),
+    agree_on_picks(twins.step(0, ONES, Wanted::token(pick)), std::slice::from_ref(pick)).remove(0)
+}
+
+/// Returns the GPU's.
+#[track_caller]
+pub fn agree_on_picks(outputs: [Output; 2], picks: &[Pick]) -> Vec<Picked> {
+    let [gpu, cpu] = outputs.map(|output| match output {
+        Output::Tokens(picked) if picked.len() == picks.len() => picked,
+        _ => panic!("a token was wanted for each pick, not {output:?}"),
     });
+    for (index, pick) in picks.iter().enumerate() {
+        assert_same(&gpu[index], &cpu[index], pick);
+    }
+    gpu
+}
+
+#[track_caller]
+fn assert_same(gpu: &Picked, cpu: &Picked, pick: &Pick) {
     let Pick { temperature, top_k, top_p, min_p, random, .. } = pick;
     let settings = format!("T {temperature}, k {top_k}, p {top_p}, min-p {min_p}, random {random}");
     assert_eq!(gpu.token, cpu.token, "{settings}");
-    let [on_gpu, on_cpu] = [&gpu, &cpu].map(|picked| {
+    let [on_gpu, on_cpu] = [gpu, cpu].map(|picked| {
         let lists = picked
             .logprobs
             .iter()
@@ -42,7 +56,6 @@ fn pick_on_both(twins: &mut Twins, pick: &Pick) -> Picked {
     for (gpu, cpu) in on_gpu.iter().zip(&on_cpu) {
         assert!(gpu.0 == cpu.0 && (gpu.1 - cpu.1).abs() < 1e-3, "{on_gpu:?} against {on_cpu:?}");
     }
-    gpu
 }
 
 fn nudges(vocabulary: u32) -> Vec<Nudge> {

@@ -2,6 +2,9 @@
 //
 // The head's S stays in registers throughout. A thread has four of its columns, over one of eight
 // slices of the keys. Slices 0, 1 and 2 also convolve four channels of q, k and v.
+//
+// The state is stored as it is before the drafts. What each draft does to it goes to a journal, and
+// the next dispatch replays the accepted ones. With no rows, a dispatch does only that.
 
 const KEY_HEADS = {{key_heads}}u;
 const VALUE_HEADS = {{value_heads}}u;
@@ -25,6 +28,14 @@ struct Head {
     history: array<array<array<vec4<f32>, LANES>, TAPS - 1u>, 3>,
 }
 
+// A draft makes S into `gamma · S + key · changeᵀ`, and adds its `inputs` to the history.
+struct Entry {
+    inputs: array<array<vec4<f32>, LANES>, 3>,
+    key: array<vec4<f32>, LANES>,
+    change: array<vec4<f32>, LANES>,
+    gamma: f32,
+}
+
 // [rows, WIDTH]
 @group(0) @binding(1) var<storage> projected: array<f32>;
 // [channels, TAPS]
@@ -35,6 +46,8 @@ struct Head {
 @group(0) @binding(6) var<storage, read_write> state: array<Head>;
 // [rows, VALUE_HEADS, SIZE]
 @group(0) @binding(7) var<storage, read_write> out: array<vec4<f32>>;
+// [draft, VALUE_HEADS]
+@group(0) @binding(8) var<storage, read_write> journal: array<Entry>;
 
 // A row's q, k and v. The first two are not yet of unit length.
 var<workgroup> mixed: array<array<vec4<f32>, LANES>, 3>;
@@ -53,6 +66,19 @@ fn softplus(x: f32) -> f32 {
     let series = t * (1.0 - t * (0.5 - t * (1.0 / 3.0 - t * (0.25 - t * 0.2))));
     return max(x, 0.0) + select(log(1.0 + t), series, t < 0.0625);
 }
+
+#macro remember(inputs)
+#for i in range(1, taps)
+p{{i - 1}} = p{{i}};
+#endfor
+p{{taps - 1}} = {{inputs}};
+#endmacro
+
+#macro update_matrix()
+#for key in range(keys)
+s{{key}} = gamma * s{{key}} + k{{key // 4}}[{{key % 4}}] * change;
+#endfor
+#endmacro
 
 @compute @workgroup_size(LANES, SLICES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
@@ -78,19 +104,51 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
             p{{i}} = state[head].history[part][{{i - 1}}][lane];
             #endfor
         }
+        for (var row = 0u; row < batch.replayed; row++) {
+            let entry = row * VALUE_HEADS + head;
+            let gamma = journal[entry].gamma;
+            let change = journal[entry].change[lane];
+            #for i in range(keys // 4)
+            let k{{i}} = journal[entry].key[slice * {{keys // 4}}u + {{i}}u];
+            #endfor
+            {{update_matrix()}}
+            {{remember("journal[entry].inputs[part][lane]")}}
+        }
     }
+    // All have read the journal before any writes it.
+    storageBarrier();
 
-    for (var row = 0u; row < batch.rows; row++) {
+    let first_draft = batch.rows - batch.drafts;
+    for (var row = 0u; ; row++) {
+        if row == first_draft {
+            #for key in range(keys)
+            state[head].matrix[slice * {{keys}}u + {{key}}u][lane] = s{{key}};
+            #endfor
+            if convolves {
+                #for i in range(1, taps)
+                state[head].history[part][{{i - 1}}][lane] = p{{i}};
+                #endfor
+            }
+        }
+        if row == batch.rows {
+            break;
+        }
+        let is_draft = row >= first_draft;
+        let entry = (row - first_draft) * VALUE_HEADS + head;
         let start = row * WIDTH;
         let beta = sigmoid(vec4(projected[start + BETA + head])).x;
         let gamma = decay(a[head] * softplus(projected[start + ALPHA + head] + dt_bias[head]));
         let z = projected_quad(start + Z + head * SIZE + 4u * lane);
         if convolves {
-            #for i in range(1, taps)
-            p{{i - 1}} = p{{i}};
-            #endfor
-            p{{taps - 1}} = projected_quad(start + channel);
-            mixed[part][lane] = silu(tap0 * p0{% for i in range(1, taps) %} + tap{{i}} * p{{i}}{% endfor %});
+            {{remember("projected_quad(start + channel)")}}
+            let own = silu(tap0 * p0{% for i in range(1, taps) %} + tap{{i}} * p{{i}}{% endfor %});
+            mixed[part][lane] = own;
+            if is_draft {
+                journal[entry].inputs[part][lane] = p{{taps - 1}};
+                if part == 1u {
+                    journal[entry].key[lane] = own;
+                }
+            }
         }
         workgroupBarrier();
 
@@ -125,9 +183,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
         let query_scale = inverseSqrt((dots.x + EPSILON) * f32(SIZE));
         let key_scale = inverseSqrt(dots.y + EPSILON);
         let change = key_scale * beta * (v - gamma * key_scale * by_key);
-        #for key in range(keys)
-        s{{key}} = gamma * s{{key}} + k{{key // 4}}[{{key % 4}}] * change;
-        #endfor
+        {{update_matrix()}}
+        if is_draft && slice == 0u {
+            journal[entry].change[lane] = change;
+            if lane == 0u {
+                journal[entry].gamma = gamma;
+            }
+        }
         // The new Sᵀq follows from the old, which saves a second sum across the slices.
         let result = query_scale * (gamma * by_query + dots.z * change);
         if slice == 0u {
@@ -143,14 +205,5 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
             let normed = result * inverseSqrt(squares / f32(SIZE) + EPSILON) * norm[lane];
             out[(row * VALUE_HEADS + head) * LANES + lane] = normed * silu(z);
         }
-    }
-
-    #for key in range(keys)
-    state[head].matrix[slice * {{keys}}u + {{key}}u][lane] = s{{key}};
-    #endfor
-    if convolves {
-        #for i in range(1, taps)
-        state[head].history[part][{{i - 1}}][lane] = p{{i}};
-        #endfor
     }
 }

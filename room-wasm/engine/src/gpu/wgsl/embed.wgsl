@@ -6,7 +6,7 @@
 
 @compute @workgroup_size({{threads}})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    // Wraps around for the tokens of earlier parts.
+    // Wraps around for the tokens of earlier parts. The sampler's error markers are past every part.
     let row = tokens[id.y] - {{first_row}}u;
     if id.x >= BLOCKS || row >= {{rows}}u {
         return;

@@ -11,19 +11,23 @@ fn rank(logit: f32) -> u32 {
     return select(0x80000000u + bits, 0u - bits, bits >= 0x80000000u);
 }
 
-fn rank_of(token: u32) -> u32 {
-    return rank(adjusted[token >> 2u][token & 3u]);
+fn logit_of(pick: Pick, token: u32) -> f32 {
+    return adjusted[pick.first_chunk * 8u + (token >> 2u)][token & 3u];
+}
+
+fn rank_of(pick: Pick, token: u32) -> u32 {
+    return rank(logit_of(pick, token));
 }
 
 // The count and the probability of the tokens from `lowest` up.
-fn census(thread: u32, lowest: u32, top: f32) -> Tally {
+fn census(pick: Pick, thread: u32, lowest: u32, top: f32) -> Tally {
     var own = empty_tally();
     for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
-        if rank(chunks[chunk].peak.top) < lowest {
+        if rank(chunks[pick.first_chunk + chunk].peak.top) < lowest {
             continue;
         }
         for (var q = chunk * 8u; q < chunk * 8u + 8u; q++) {
-            let quad = adjusted[q];
+            let quad = adjusted[pick.first_chunk * 8u + q];
             #for c in range(4)
             let keeps{{c}} = rank(quad[{{c}}]) >= lowest;
             own.count += u32(keeps{{c}});
@@ -35,21 +39,21 @@ fn census(thread: u32, lowest: u32, top: f32) -> Tally {
 }
 
 // The token with the best draw from `lowest` up.
-fn draw(thread: u32, lowest: u32) -> u32 {
+fn draw(pick: Pick, thread: u32, lowest: u32) -> u32 {
     var own = empty_tally();
     for (var index = thread; index < pick.chunks; index += THREADS) {
-        let chunk = chunks[index];
+        let chunk = chunks[pick.first_chunk + index];
         if rank(chunk.peak.top) < lowest || chunk.draw.score < own.best.score {
             continue;
         }
-        if rank_of(chunk.draw.token) >= lowest {
+        if rank_of(pick, chunk.draw.token) >= lowest {
             own.best = better(own.best, chunk.draw);
             continue;
         }
         for (var token = index * 32u; token < index * 32u + 32u; token++) {
-            let logit = adjusted[token >> 2u][token & 3u];
+            let logit = logit_of(pick, token);
             if rank(logit) >= lowest {
-                own.best = better(own.best, with_noise(logit, token));
+                own.best = better(own.best, with_noise(pick, logit, token));
             }
         }
     }
@@ -62,13 +66,13 @@ struct Kept {
 }
 
 // Bisects for a floor that keeps the k largest logits and their equals.
-fn top_k(thread: u32, own_top: f32, top: f32) -> Kept {
+fn top_k(pick: Pick, thread: u32, own_top: f32, top: f32) -> Kept {
     var low = max(rank(reached_by(thread, own_top, pick.top_k)), rank(LOWEST) + 1u);
     var high = rank(top);
     var middle = low;
     var kept: Tally;
     loop {
-        let above = census(thread, middle, top);
+        let above = census(pick, thread, middle, top);
         if above.count >= pick.top_k || middle == low {
             low = middle;
             kept = above;
@@ -83,10 +87,10 @@ fn top_k(thread: u32, own_top: f32, top: f32) -> Kept {
     return Kept(low, kept.mass);
 }
 
-fn whole_mass(thread: u32, top: f32) -> f32 {
+fn whole_mass(pick: Pick, thread: u32, top: f32) -> f32 {
     var own = empty_tally();
     for (var chunk = thread; chunk < pick.chunks; chunk += THREADS) {
-        let peak = chunks[chunk].peak;
+        let peak = chunks[pick.first_chunk + chunk].peak;
         own.mass += peak.mass * share_of(peak.top, top, pick.temperature);
     }
     return across_threads(thread, own).mass;
@@ -95,29 +99,29 @@ fn whole_mass(thread: u32, top: f32) -> f32 {
 // The best draw among the kept tokens that top-p keeps too: those whose larger ones hold less than
 // p. A draw that fails takes all below it along, so the next is among the larger ones. Most first
 // draws pass.
-fn best_kept(thread: u32, best_of_all: u32, top: f32, kept: Kept) -> u32 {
+fn best_kept(pick: Pick, thread: u32, best_of_all: u32, top: f32, kept: Kept) -> u32 {
     var token = best_of_all;
     var lowest = kept.lowest;
     loop {
-        if rank_of(token) < lowest {
-            token = draw(thread, lowest);
+        if rank_of(pick, token) < lowest {
+            token = draw(pick, thread, lowest);
         }
-        lowest = max(lowest, rank_of(token)) + 1u;
+        lowest = max(lowest, rank_of(pick, token)) + 1u;
         if pick.top_p >= 1.0 || lowest > rank(top) {
             break;
         }
-        if census(thread, lowest, top).mass < pick.top_p * kept.mass {
+        if census(pick, thread, lowest, top).mass < pick.top_p * kept.mass {
             break;
         }
     }
     return token;
 }
 
-fn choose(thread: u32) -> u32 {
+fn choose(pick: Pick, thread: u32) -> u32 {
     var own = empty_tally();
     var own_top = LOWEST;
     for (var index = thread; index < pick.chunks; index += THREADS) {
-        let chunk = chunks[index];
+        let chunk = chunks[pick.first_chunk + index];
         own.best = better(own.best, chunk.draw);
         own_top = max(own_top, chunk.peak.top);
     }
@@ -129,18 +133,19 @@ fn choose(thread: u32) -> u32 {
     let top = largest(thread, own_top);
     var kept: Kept;
     if pick.top_k > 0u {
-        kept = top_k(thread, own_top, top);
+        kept = top_k(pick, thread, own_top, top);
     } else {
-        kept = Kept(0u, whole_mass(thread, top));
+        kept = Kept(0u, whole_mass(pick, thread, top));
     }
     kept.lowest = max(kept.lowest, rank(top - pick.min_p_gap));
-    return best_kept(thread, token, top, kept);
+    return best_kept(pick, thread, token, top, kept);
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) thread: u32) {
-    let token = choose(thread);
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let pick = picks[group.y];
+    let token = choose(pick, thread);
     if thread == 0u {
-        picked.token = token;
+        picked[pick.first_word] = token;
     }
 }

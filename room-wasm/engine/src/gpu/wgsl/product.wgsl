@@ -2,14 +2,17 @@
 // A workgroup takes some rows of one of the `parts`, for some tokens. Among experts, a token is a
 // pair, unless the `route` is by whole rows.
 #include "weights.wgsl"
+#if rounded
+#include "bytes.wgsl"
+#endif
 #if route
 #include "routing.wgsl"
 #endif
 
 #set sides = 2 if gated else 1
 #set next = 1 + matrices | length
-// [tokens, columns]
-@group(0) @binding({{next}}) var<storage> x: array<vec4<f32>>;
+// [tokens, columns], in floats or as `round.wgsl` leaves it.
+@group(0) @binding({{next}}) var<storage> x: array<{{"Bytes" if rounded else "vec4<f32>"}}>;
 // [tokens, out_width], of which this dispatch writes its parts' rows.
 @group(0) @binding({{next + 1}}) var<storage, read_write> out: array<f32>;
 #if normed
@@ -32,6 +35,17 @@ struct Share {
     rows: u32,
 }
 
+// A workgroup's place along the rows and along the tokens. Those with the same weights start one
+// after the other, so that only the first reads them from memory and the rest from the cache.
+fn in_launch_order(id: vec3<u32>, grid: vec3<u32>) -> vec2<u32> {
+    #if route or tokens == 1
+    return id.xy;
+    #else
+    let order = id.y * grid.x + id.x;
+    return vec2(order / grid.y, order % grid.y);
+    #endif
+}
+
 #for part in parts
 fn share{{loop.index0}}(group: u32) -> Share {
     // Wraps around for the workgroups of earlier parts.
@@ -42,8 +56,8 @@ fn share{{loop.index0}}(group: u32) -> Share {
 #endfor
 
 fn token_count() -> u32 {
-    #if last_token_only
-    return 1u;
+    #if picks_only
+    return batch.picks;
     #elif route in ["Pair", "Job"]
     return batch.rows * SLOTS;
     #else
@@ -60,17 +74,17 @@ fn token_at(place: u32) -> u32 {
     #endif
 }
 
-// Where a token's input starts. Tokens past the end repeat the last.
+// The first block of a token's input. Tokens past the end repeat the last.
 fn input_start(place: u32) -> u32 {
     let token = min(token_at(place), token_count() - 1u);
-    #if last_token_only
-    return (batch.rows - 1u) * BLOCKS * 8u;
+    #if picks_only
+    return (batch.rows - batch.picks + token) * BLOCKS;
     #elif route == "Row"
-    return token * SLOTS * BLOCKS * 8u;
+    return token * SLOTS * BLOCKS;
     #elif route and gated
-    return token / SLOTS * BLOCKS * 8u;
+    return token / SLOTS * BLOCKS;
     #else
-    return token * BLOCKS * 8u;
+    return token * BLOCKS;
     #endif
 }
 

@@ -1,4 +1,5 @@
-// What the sampling kernels share. They see the vocabulary as chunks of 32 tokens.
+// What the sampling kernels share. They see the vocabulary as chunks of 32 tokens, and take
+// a pick for each workgroup along y. It is passed around, since a private variable is never uniform.
 
 struct Pick {
     random: vec2<u32>,
@@ -16,9 +17,13 @@ struct Pick {
     // How far below the largest logit min-p still allows.
     min_p_gap: f32,
     alternatives: u32,
+    // Where its own start, in the buffers that all picks share.
+    first_chunk: u32,
+    first_nudge: u32,
+    first_word: u32,
 }
 
-@group(0) @binding(1) var<uniform> pick: Pick;
+@group(0) @binding(1) var<uniform> picks: array<Pick, {{most_picks}}>;
 
 const NO_TOKEN = {{no_token}}u;
 const NOT_FINITE = {{not_finite}}u;
@@ -57,7 +62,7 @@ fn pcg(v: u32) -> u32 {
 }
 
 // The largest of these scores is a sample from the softmax: the Gumbel-max trick.
-fn with_noise(logit: f32, token: u32) -> Entry {
+fn with_noise(pick: Pick, logit: f32, token: u32) -> Entry {
     if pick.has_noise == 0u {
         return Entry(logit, token);
     }

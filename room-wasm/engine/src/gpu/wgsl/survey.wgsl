@@ -10,7 +10,7 @@ struct Nudge {
 }
 
 @group(0) @binding(2) var<storage> logits: array<vec4<f32>>;
-// Sorted by token.
+// Each pick's are sorted by token.
 @group(0) @binding(3) var<storage> nudges: array<Nudge>;
 @group(0) @binding(4) var<storage> mask: array<u32>;
 // `LOWEST` for a token that is not allowed.
@@ -22,9 +22,9 @@ struct Nudge {
 // Keeps a logit finite when it is divided by the smallest temperature.
 const LARGEST_LOGIT = 1.0e29f;
 
-fn first_nudge_from(token: u32) -> u32 {
-    var low = 0u;
-    var high = pick.nudges;
+fn first_nudge_from(pick: Pick, token: u32) -> u32 {
+    var low = pick.first_nudge;
+    var high = low + pick.nudges;
     while low < high {
         let middle = (low + high) / 2u;
         if nudges[middle].token < token {
@@ -52,24 +52,26 @@ fn with_quad(peak: Peak, quad: vec4<f32>, temperature: f32) -> Peak {
 
 @compute @workgroup_size({{threads}})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let pick = picks[id.y];
     if id.x >= pick.chunks {
         return;
     }
-    let allowed_bits = select(0xffffffffu, mask[id.x], pick.has_mask == 1u);
-    var next = first_nudge_from(id.x * 32u);
+    let at = pick.first_chunk + id.x;
+    let allowed_bits = select(0xffffffffu, mask[at], pick.has_mask == 1u);
+    var next = first_nudge_from(pick, id.x * 32u);
     var own = Peak(LOWEST, 0.0);
     var chunk = Chunk(own, Entry(LOWEST, NO_TOKEN));
     var finite = true;
-    for (var q = id.x * 8u; q < id.x * 8u + 8u; q++) {
-        let tokens = 4u * q + vec4(0u, 1u, 2u, 3u);
-        let raw = logits[q];
+    for (var q = at * 8u; q < at * 8u + 8u; q++) {
+        let tokens = 4u * q - 32u * pick.first_chunk + vec4(0u, 1u, 2u, 3u);
+        let raw = select(vec4(LOWEST), logits[q], tokens < vec4(pick.tokens));
         // By its bits, since a compiler may assume that there is no NaN.
         let exponents = bitcast<vec4<u32>>(raw) & vec4(0x7f800000u);
         finite = finite && all(exponents != vec4(0x7f800000u));
-        own = with_quad(own, select(vec4(LOWEST), raw, tokens < vec4(pick.tokens)), 1.0);
+        own = with_quad(own, raw, 1.0);
 
         var quad = raw;
-        for (; next < pick.nudges && nudges[next].token <= tokens.w; next++) {
+        for (; next < pick.first_nudge + pick.nudges && nudges[next].token <= tokens.w; next++) {
             let nudge = nudges[next];
             let changed = nudged(raw[nudge.token & 3u], nudge);
             quad = select(quad, vec4(changed), tokens == vec4(nudge.token));
@@ -81,7 +83,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         chunk.peak = with_quad(chunk.peak, quad, pick.temperature);
         #for c in range(4)
         if allowed[{{c}}] {
-            chunk.draw = better(chunk.draw, with_noise(quad[{{c}}], tokens[{{c}}]));
+            chunk.draw = better(chunk.draw, with_noise(pick, quad[{{c}}], tokens[{{c}}]));
         }
         #endfor
     }
@@ -89,6 +91,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         // It beats every other draw, and so reaches the CPU.
         chunk.draw = Entry(-LOWEST, NOT_FINITE);
     }
-    chunks[id.x] = chunk;
-    peaks[id.x] = own;
+    chunks[at] = chunk;
+    peaks[at] = own;
 }

@@ -1,4 +1,4 @@
-// Reductions for the sampling kernels that are one workgroup. Thread `t` owns the chunks
+// Reductions for the sampling kernels that give a pick one workgroup. Thread `t` owns the chunks
 // `t, t + THREADS, …`. Results are uniform, so they may steer loops that hold barriers.
 //
 // Each call is inlined with its barriers, and a software adapter's time to compile grows steeply
@@ -13,13 +13,8 @@ struct Tally {
     mass: f32,
 }
 
-struct Picked {
-    token: u32,
-    logprob: f32,
-    alternatives: array<Entry>,
-}
-
-@group(0) @binding(2) var<storage, read_write> picked: Picked;
+// For each pick: the token and its log-probability, then each alternative's.
+@group(0) @binding(2) var<storage, read_write> picked: array<u32>;
 
 var<workgroup> tallies: array<Tally, THREADS>;
 
