@@ -12,6 +12,12 @@ wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-web -
 
 with_fixtures := "model=$(" + quote(pooled) + ' pull smollm2-135m) && POOLED_TEST_MODEL="$model" POOLED_TEST_NODE=' + quote(sdk)
 
+# The other engines' scripts, and what those install. See docs/performance.md.
+beside := absolute_path("../shared/peers")
+peers := env("PEERS", if path_exists(beside / "run.mjs") == "true" { beside } else { "" })
+peers_cache := env("PEERS_CACHE", cache_directory() / "pooled-peers")
+with_peers := "PEERS=" + quote(if peers == "" { "" } else { join(invocation_directory(), peers) }) + " PEERS_CACHE=" + quote(join(invocation_directory(), peers_cache))
+
 export CARGO_TARGET_DIR := target
 # Ready bundles spare `bridge/build.rs` its nested build.
 export POOLED_WASM_DIR := target / "wasm32-unknown-unknown/wasm"
@@ -33,9 +39,10 @@ build: bundles
 test *args: lint build
     {{ with_fixtures }} cargo test {{ native }} --no-fail-fast "$@"
 
-# Run a benchmark: interfaces, pipeline, prompts, grammars or swap
-bench name: build
-    {{ with_fixtures }} cargo bench --locked --workspace --bench "$1"
+# Measure every target beside other engines; or name parts, or pipeline, prompts, grammars or swap
+bench *parts: build
+    case "${1:-}" in pipeline | prompts | grammars | swap) name=$1 && shift ;; *) name=round ;; esac; \
+    {{ with_fixtures }} {{ with_peers }} cargo bench --locked --workspace --bench "$name" -- "$@"
 
 # Drive real coding agents, through the scripts in CLIENTS, against MODEL with scripted answers
 agents clients model: build

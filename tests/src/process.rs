@@ -78,8 +78,11 @@ impl Home {
     }
 
     pub async fn run(&self, args: &[&str]) -> Exit {
-        let output =
-            patiently("pooled to end", self.command(binary(self.program), args).output()).await;
+        patiently("pooled to end", self.run_however_long(args)).await
+    }
+
+    pub async fn run_however_long(&self, args: &[&str]) -> Exit {
+        let output = self.command(binary(self.program), args).output().await;
         let output = output.expect("`./dev test` has built the binary");
         let [stdout, stderr] = [output.stdout, output.stderr].map(String::from_utf8);
         Exit { code: output.status.code(), stdout: stdout.unwrap(), stderr: stderr.unwrap() }
