@@ -10,9 +10,12 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, read::GzEncoder};
 use wasm_bindgen_cli_support::Bindgen;
+use wasmparser::{Validator, WasmFeatures};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const BUNDLES: [&str; 2] = ["pooled_web", "pooled_room_wasm"];
+const RUNTIME: &str = "pooled_room_wasm";
+const BUNDLES: [&str; 2] = ["pooled_web", RUNTIME];
+const RELAXED_KERNELS: &str = "pooled_engine::cpu::isa::relaxed";
 const STATIC_FOLDERS: [&str; 2] = ["../web/static", "../room-wasm/static"];
 const SOURCES: [&str; 4] = ["../protocol", "../room-wasm", "../web", "../Cargo.lock"];
 
@@ -32,7 +35,13 @@ fn main() -> Result<()> {
         }
         let mut bindgen = Bindgen::new();
         bindgen.input_path(&wasm).web(true)?.typescript(false).omit_default_module_path(false);
-        bindgen.remove_name_section(true).remove_producers_section(true).generate(&bound)?;
+        bindgen.remove_name_section(true).remove_producers_section(true);
+        let mut output = bindgen.generate_output()?;
+        output.emit(&bound)?;
+        if bundle == RUNTIME {
+            let plain = without_relaxed_simd(output.wasm_mut())?;
+            fs::write(bound.join(format!("{bundle}_plain.wasm")), plain)?;
+        }
     }
     STATIC_FOLDERS.iter().for_each(|folder| watch(Path::new(folder)));
     embed(STATIC_FOLDERS.map(Path::new).into_iter().chain([bound.as_path()]), &out)
@@ -50,6 +59,25 @@ fn build_bundles(target_dir: &Path) -> Result<PathBuf> {
     let built = cargo.status().context("cargo did not start")?.success();
     ensure!(built, "the page did not build; it needs `rustup target add {TARGET}`");
     Ok(target_dir.join(TARGET).join("wasm"))
+}
+
+/// The runtime for browsers that refuse relaxed SIMD, without a second build: the engine's probe
+/// for it answers 0, so the kernels that use it are never called.
+fn without_relaxed_simd(module: &mut walrus::Module) -> Result<Vec<u8>> {
+    for function in module.funcs.iter_mut() {
+        let name = function.name.as_deref().unwrap_or_default();
+        let is = |wanted: &str| name.starts_with(&format!("{RELAXED_KERNELS}::{wanted}"));
+        if is("probe") || is("enabled") {
+            let mut body = function.kind.unwrap_local_mut().builder_mut().func_body();
+            body.instrs_mut().clear();
+            _ = if is("probe") { body.i32_const(0) } else { body.unreachable() };
+        }
+    }
+    let plain = module.emit_wasm();
+    Validator::new_with_features(WasmFeatures::default() - WasmFeatures::RELAXED_SIMD)
+        .validate_all(&plain)
+        .context(format!("relaxed SIMD is used outside {RELAXED_KERNELS}"))?;
+    Ok(plain)
 }
 
 /// Writes the list of `Asset`s that `site/assets.rs` includes.

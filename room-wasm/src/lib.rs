@@ -1,14 +1,17 @@
-//! The room in a browser. One module serves two Workers: the page starts the one that keeps links
-//! and rules, and that one starts the runner, which keeps the model.
+//! The room in a browser. One module serves every Worker: the page starts the one that keeps links
+//! and rules, that one starts the runner, which keeps the model, and on the CPU the runner starts
+//! followers.
 
 #![cfg(target_arch = "wasm32")]
 
 mod binary;
+mod board;
 mod fetch;
 mod machine;
 mod opfs;
 mod picker;
 mod port;
+mod team;
 
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{StreamExt, stream};
@@ -30,6 +33,9 @@ const RUNNER: &str = "runner";
 /// `early` holds the messages that came while the module loaded.
 #[wasm_bindgen]
 pub async fn start(early: Array) {
+    if scope().name() == team::FOLLOWER {
+        return team::follow();
+    }
     let messages = Parent::listen(early);
     if scope().name() == RUNNER { run_model(messages).await } else { serve_page(messages).await }
 }

@@ -13,7 +13,7 @@ use web_sys::{
 /// The page or Worker that started this one.
 pub struct Parent;
 
-/// A Worker that runs this same module.
+/// A Worker that runs this same module, until this is dropped.
 pub struct Child(Worker);
 
 impl Parent {
@@ -60,7 +60,17 @@ impl Child {
     }
 
     pub fn post(&self, message: &impl Serialize) {
-        self.0.post_message(&array_of(message)).expect("bytes can be posted");
+        self.post_value(&array_of(message));
+    }
+
+    pub fn post_value(&self, value: &JsValue) {
+        self.0.post_message(value).expect("bytes can be posted");
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.0.terminate();
     }
 }
 

@@ -26,8 +26,17 @@ pub fn router(site: &Site) -> Router {
     let pages = ["/", "/room", "/room/", "/join", "/join/", "/bench"];
     let router = pages.iter().fold(Router::new(), |router, path| router.route(path, page.clone()));
     let policy = HeaderValue::try_from(content_policy(site)).expect("an origin is ASCII");
+    // Only a page that is isolated from other origins may share memory between its Workers.
+    let header = |name, value| {
+        SetResponseHeaderLayer::overriding(
+            HeaderName::from_static(name),
+            HeaderValue::from_static(value),
+        )
+    };
     router
         .route("/assets/{name}", asset)
+        .layer(header("cross-origin-opener-policy", "same-origin"))
+        .layer(header("cross-origin-embedder-policy", "require-corp"))
         .layer(SetResponseHeaderLayer::overriding(CONTENT_SECURITY_POLICY, policy))
 }
 

@@ -3,7 +3,7 @@
 use pooled_protocol::options::ExecutorChoice;
 use pooled_protocol::problem::Problem;
 
-use crate::cpu::CpuExecutor;
+use crate::cpu::{CpuExecutor, Recruit};
 use crate::gpu::{Gpu, GpuExecutor};
 use crate::graph::{Capacity, DraftStep, Executor, Graph, Matrix, Output, Step, Vector};
 
@@ -13,6 +13,8 @@ pub enum Device {
     Cpu,
     /// So many threads of the CPU.
     Threads(usize),
+    /// So many threads of the CPU that share no memory.
+    Team(usize, Recruit),
     Gpu(Gpu),
 }
 
@@ -48,14 +50,14 @@ impl Device {
 
     pub fn describe(&self) -> String {
         match self {
-            Self::Cpu | Self::Threads(_) => "CPU".into(),
+            Self::Cpu | Self::Threads(_) | Self::Team(..) => "CPU".into(),
             Self::Gpu(gpu) => format!("GPU: {}", gpu.name()),
         }
     }
 
     pub(crate) fn max_rows(&self) -> u32 {
         match self {
-            Self::Cpu | Self::Threads(_) => CpuExecutor::MAX_ROWS,
+            Self::Cpu | Self::Threads(_) | Self::Team(..) => CpuExecutor::MAX_ROWS,
             Self::Gpu(gpu) => gpu.max_rows() as u32,
         }
     }
@@ -69,6 +71,10 @@ impl Device {
             Self::Cpu => AnyExecutor::Cpu(Box::new(CpuExecutor::new(graph, capacity)?)),
             Self::Threads(threads) => {
                 AnyExecutor::Cpu(Box::new(CpuExecutor::new(graph, capacity)?.on_threads(*threads)?))
+            }
+            Self::Team(members, recruit) => {
+                let board = recruit(*members).await;
+                AnyExecutor::Cpu(Box::new(CpuExecutor::leading(graph, capacity, board)?))
             }
             Self::Gpu(gpu) => {
                 AnyExecutor::Gpu(Box::new(GpuExecutor::new(gpu, graph, capacity).await?))

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use pooled_protocol::pass::{MAX_DRAFTS, Pick, Picked};
 use pooled_protocol::problem::{Code, Problem};
+use serde::{Deserialize, Serialize};
 
 pub use crate::weight_type::WeightType;
 
@@ -17,7 +18,7 @@ pub const MAX_EXPERTS: usize = 512;
 pub const MAX_USED_EXPERTS: usize = 16;
 
 /// A range of layers, and optionally the model's two ends.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Graph {
     /// Each [`Tensor`]'s width. A tensor is `[rows of the step, width]` in f32.
     pub tensors: Vec<usize>,
@@ -37,19 +38,19 @@ pub struct Graph {
 }
 
 /// An index into [`Graph::tensors`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tensor(pub usize);
 
 /// An index into [`Graph::matrices`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Matrix(pub usize);
 
 /// An index into [`Graph::vectors`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vector(pub usize);
 
 /// `[rows, columns]`, so `y = W x` has `rows` values. `columns` is a multiple of 32.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MatrixShape {
     pub rows: usize,
     pub columns: usize,
@@ -57,14 +58,14 @@ pub struct MatrixShape {
 }
 
 /// `N(x) = weight ⊙ x / sqrt(mean(x²) + epsilon)`
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Norm {
     pub weight: Vector,
     pub epsilon: f32,
 }
 
 /// Operations are as coarse as the kernels that can be fused for them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Op {
     /// `out = [W₀; W₁; …] · N(x)`. The matrices may differ in type.
     Project {
@@ -93,7 +94,7 @@ pub enum Op {
 }
 
 /// Causal attention. Each has an f16 KV cache of its own, which it extends by the step's rows.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Attention {
     /// `[rows, qkv_width()]`: queries, keys, values. It may be overwritten.
     pub qkv: Tensor,
@@ -123,7 +124,7 @@ pub struct Attention {
 ///     S  += k · (σ(beta[h]) · (v − Sᵀk))ᵀ
 ///     out = N(Sᵀq / sqrt(head_size)) ⊙ silu(z)
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DeltaNet {
     /// `[rows, projected_width()]`: `p`, `z`, `beta`, `alpha`. It may be overwritten.
     pub projected: Tensor,
@@ -152,7 +153,7 @@ pub struct DeltaNet {
 /// chosen = the `used` largest of router · u; a tie goes to the lower index
 /// x += Σ softmax over the chosen(router · u)[e] · Ffnₑ(u) + σ(shared_router · u) · Ffn_shared(u)
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Experts {
     pub x: Tensor,
     pub norm: Norm,
@@ -175,7 +176,7 @@ pub struct Experts {
 }
 
 /// Rotates pair `j < size / 2` of a head by `position · base^(−2j / size)`.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Rope {
     pub base: f32,
     /// At most the head's size; the rest of a head is left as it is.
@@ -183,7 +184,7 @@ pub struct Rope {
     pub pairs: Pairs,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pairs {
     /// `(2j, 2j + 1)`
     Adjacent,
@@ -192,7 +193,7 @@ pub enum Pairs {
 }
 
 /// `logits = weight · N(x)`, for the last rows of the graph's output. `weight` may be the embedding.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Head {
     pub norm: Norm,
     pub weight: Matrix,
@@ -209,7 +210,7 @@ pub struct Head {
 ///
 /// Every step ends by doing so for its own rows, as far as the write to this layer's KV cache. The
 /// last `h` belongs to the recurrent state: checkpoints hold it, and rejected rows give it back.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Draft {
     pub token_norm: Norm,
     pub hidden_norm: Norm,
@@ -224,7 +225,7 @@ pub struct Draft {
 }
 
 /// What an executor allocates for.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Capacity {
     /// Positions in each KV cache.
     pub context: usize,
@@ -263,7 +264,7 @@ pub struct DraftStep<'a> {
 }
 
 /// Between a slot and one page of all the graph's caches.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct PageCopy {
     pub page: usize,
     pub slot: usize,
@@ -271,13 +272,13 @@ pub struct PageCopy {
 }
 
 /// Between a checkpoint and all the graph's recurrent state.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct StateCopy {
     pub checkpoint: usize,
     pub direction: Direction,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Direction {
     Save,
     Restore,

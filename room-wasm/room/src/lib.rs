@@ -13,5 +13,5 @@ mod rules;
 pub mod runner;
 
 pub use host::{Channel, Hosting, host};
-pub use pooled_engine::{FileInfo, Source, bench};
+pub use pooled_engine::{Device, FileInfo, Source, bench, cpu};
 pub use rules::{Action, Input, Room};

@@ -10,7 +10,7 @@ use crate::weight_type::{BLOCK, narrow, round_to_bytes};
 /// Rows that one thread prepares at a time.
 pub const ROWS_PER_TASK: usize = 8;
 /// The most words that a [`Block`] takes on any instruction set.
-pub const BLOCK_WORDS: usize = 22;
+pub const BLOCK_WORDS: usize = 30;
 
 /// 32 activations as bytes.
 #[derive(Clone, Copy, Zeroable)]

@@ -2,10 +2,12 @@
 //!
 //! Each segment gives a query a [`Partial`] result, and those are merged in order. A step of many
 //! rows shares the rows among threads and a step of one row the segments, with the same arithmetic.
+//! A team merges each stripe of segments where it is held, and then the stripes.
 
 use std::cell::RefCell;
 
 use bytemuck::{Pod, Zeroable};
+use pooled_protocol::problem::Problem;
 
 use super::activations::Activations;
 use super::buffer::Buffer;
@@ -14,8 +16,9 @@ use super::isa::Isa;
 use super::math::{exponentiate, gate, rms_norm};
 use super::matmul::{Combine, multiply};
 use super::panels::PANEL_ROWS;
+use super::team::Team;
 use super::window::Window;
-use crate::graph::{Attention, MAX_HEAD_SIZE, Pairs};
+use crate::graph::{Attention, Capacity, Graph, MAX_HEAD_SIZE, Pairs};
 
 /// Queries that go through a segment together, while it is in the nearest cache.
 const BATCH: usize = 24;
@@ -31,10 +34,18 @@ pub struct Attend<'a, I> {
     pub pos: usize,
 }
 
+/// Room for what is merged across threads.
+pub struct Partials {
+    /// `[segments, heads]`
+    of_segments: Buffer<Partial>,
+    /// `[rows, stripes, heads]`, each as [`Partial::pack`] leaves it.
+    of_stripes: Buffer<f32>,
+}
+
 /// A softmax-weighted sum over some positions, before its division.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Partial {
+struct Partial {
     values: [f32; MAX_HEAD_SIZE],
     max: f32,
     sum: f32,
@@ -55,12 +66,28 @@ struct Scratch {
 
 thread_local!(static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(bytemuck::zeroed_box()));
 
+impl Partials {
+    pub fn new(graph: &Graph, capacity: Capacity, team: &Team) -> Result<Self, Problem> {
+        let most = |size: fn(&Attention) -> usize| graph.attentions().map(size).max().unwrap_or(0);
+        let (segments, stripes) = match team.stripes() {
+            1 => (capacity.context.div_ceil(SEGMENT), 0),
+            stripes => (0, stripes),
+        };
+        let packed = most(|op| op.heads * Partial::packed_len(op.head_size));
+        Ok(Self {
+            of_segments: Buffer::zeroed(&[segments, most(|op| op.heads)])?,
+            of_stripes: Buffer::zeroed(&[capacity.rows, stripes, packed])?,
+        })
+    }
+}
+
 impl<I: Isa> Attend<'_, I> {
-    /// `partials` has room for every head and segment.
-    pub fn run(&self, cache: &mut Cache, partials: &mut [Partial], out: Window<f32>) {
+    pub fn run(&self, cache: &mut Cache, partials: &mut Partials, out: Window<f32>) {
         self.extend(cache, out.rows());
-        if out.rows() == 1 && self.pos >= SEGMENT {
-            self.by_segments(cache, partials, out);
+        if cache.team.stripes() > 1 {
+            self.by_stripes(cache, &mut partials.of_stripes, out);
+        } else if out.rows() == 1 && self.pos >= SEGMENT {
+            self.by_segments(cache, &mut partials.of_segments, out);
         } else {
             self.by_rows(cache, out);
         }
@@ -72,31 +99,78 @@ impl<I: Isa> Attend<'_, I> {
         cache.write(if rows == 1 { kv_heads } else { 1 }, |head, mut writer| {
             let key = &mut [0.0; MAX_HEAD_SIZE][..head_size];
             for row in 0..rows {
-                self.rotated(row, heads + head, key);
-                writer.store(self.pos + row, key, self.head(row, heads + kv_heads + head));
+                if writer.holds(self.pos + row) {
+                    self.rotated(row, heads + head, key);
+                    writer.store(self.pos + row, key, self.head(row, heads + kv_heads + head));
+                }
             }
         });
     }
 
     fn by_rows(&self, cache: &Cache, out: Window<f32>) {
         let (size, group) = (self.op.head_size, self.group());
-        out.in_parallel([(BATCH / group).max(1), group * size], |[row, column], mut out| {
-            let (head, queries) = (column / size, out.rows() * group);
-            for first in (0..queries).step_by(BATCH) {
-                let batch = (first..queries.min(first + BATCH)).map(|n| [n / group, n % group]);
-                SCRATCH.with_borrow_mut(|scratch| {
-                    let count = self.load(scratch, batch.clone().map(|[r, h]| [row + r, head + h]));
-                    self.whole_context(cache, head / group, count, scratch);
-                    for ([r, h], total) in batch.zip(&scratch.totals) {
-                        self.finish(
-                            total,
-                            [row + r, head + h],
-                            &mut out.row(r)[h * size..][..size],
-                        );
-                    }
-                });
+        out.in_parallel([self.rows_per_task(), group * size], |[row, column], mut out| {
+            let head = column / size;
+            self.group_over_stripe(cache, [row, head], out.rows(), 0, |[r, h], total| {
+                self.finish(total, [row + r, head + h], &mut out.row(r)[h * size..][..size]);
+            });
+        });
+    }
+
+    fn by_stripes(&self, cache: &Cache, packed: &mut [f32], out: Window<f32>) {
+        let (&Attention { heads, head_size, .. }, group) = (self.op, self.group());
+        let length = Partial::packed_len(head_size);
+        let stripes_of = |row: usize| cache.team.stripes().min((self.pos + row) / SEGMENT + 1);
+        let width = stripes_of(out.rows() - 1) * heads * length;
+        let place = |column: usize| [column / length % heads, column / length / heads];
+        let owner =
+            |[_, column]: [usize; 2]| cache.owner(place(column)[0] / group, place(column)[1]);
+        let part = [self.rows_per_task(), group * length];
+        let window = Window::new(packed, out.rows(), width);
+        cache.team.fill(window, part, owner, |[row, column], mut out| {
+            let [head, stripe] = place(column);
+            self.group_over_stripe(cache, [row, head], out.rows(), stripe, |[r, h], total| {
+                total.pack(&mut out.row(r)[h * length..][..length]);
+            });
+        });
+        out.in_parallel([1, heads * head_size], |[row, _], mut out| {
+            let [mut total, mut other] = [Partial::zeroed(); 2];
+            for (head, out) in out.row(0).chunks_exact_mut(head_size).enumerate() {
+                let of =
+                    |stripe| &packed[row * width + (stripe * heads + head) * length..][..length];
+                total.unpack(of(0));
+                for stripe in 1..stripes_of(row) {
+                    other.unpack(of(stripe));
+                    total.merge(&other, head_size);
+                }
+                self.finish(&total, [row, head], out);
             }
         });
+    }
+
+    /// Takes the heads that share a KV head, for `rows` rows, through a stripe. Gives `take` each
+    /// result, with its row and head counted from the first.
+    fn group_over_stripe(
+        &self,
+        cache: &Cache,
+        [row, head]: [usize; 2],
+        rows: usize,
+        stripe: usize,
+        mut take: impl FnMut([usize; 2], &Partial),
+    ) {
+        let (group, queries) = (self.group(), rows * self.group());
+        for first in (0..queries).step_by(BATCH) {
+            let batch = (first..queries.min(first + BATCH)).map(|n| [n / group, n % group]);
+            SCRATCH.with_borrow_mut(|scratch| {
+                let count = self.load(scratch, batch.clone().map(|[r, h]| [row + r, head + h]));
+                self.stripe(cache, [head / group, stripe], count, scratch);
+                batch.zip(&scratch.totals).for_each(|(at, total)| take(at, total));
+            });
+        }
+    }
+
+    fn rows_per_task(&self) -> usize {
+        (BATCH / self.group()).max(1)
     }
 
     fn by_segments(&self, cache: &Cache, partials: &mut [Partial], mut out: Window<f32>) {
@@ -146,13 +220,21 @@ impl<I: Isa> Attend<'_, I> {
         count
     }
 
-    /// Fills `scratch.totals`.
-    fn whole_context(&self, cache: &Cache, kv_head: usize, count: usize, scratch: &mut Scratch) {
+    /// Fills `scratch.totals`; that of a query before the stripe means nothing.
+    fn stripe(
+        &self,
+        cache: &Cache,
+        [kv_head, first]: [usize; 2],
+        count: usize,
+        scratch: &mut Scratch,
+    ) {
         let size = self.op.head_size;
-        for segment in 0..=scratch.positions[count - 1] / SEGMENT {
+        for segment in
+            (first..=scratch.positions[count - 1] / SEGMENT).step_by(cache.team.stripes())
+        {
             self.segment(cache, kv_head, segment, count, scratch);
             for n in (0..count).filter(|&n| scratch.positions[n] >= segment * SEGMENT) {
-                match segment {
+                match segment - first {
                     0 => scratch.totals[n] = scratch.partials[n],
                     _ => scratch.totals[n].merge(&scratch.partials[n], size),
                 }
@@ -239,6 +321,21 @@ impl<I: Isa> Attend<'_, I> {
 }
 
 impl Partial {
+    fn packed_len(head_size: usize) -> usize {
+        2 + head_size
+    }
+
+    fn pack(&self, packed: &mut [f32]) {
+        let ([max, sum], values) = packed.split_first_chunk_mut().expect("it has room");
+        (*max, *sum) = (self.max, self.sum);
+        values.copy_from_slice(&self.values[..values.len()]);
+    }
+
+    fn unpack(&mut self, packed: &[f32]) {
+        (self.max, self.sum) = (packed[0], packed[1]);
+        self.values[..packed.len() - 2].copy_from_slice(&packed[2..]);
+    }
+
     fn merge(&mut self, other: &Self, head_size: usize) {
         let max = self.max.max(other.max);
         let (mine, theirs) = ((self.max - max).exp(), (other.max - max).exp());

@@ -15,6 +15,7 @@ use fearless_simd::prelude::*;
 use super::buffer::Buffer;
 use super::isa::{Isa, LANES};
 use super::math::{dot, rms_norm, sigmoid, silu, softplus};
+use super::team::Team;
 use super::window::Window;
 use crate::graph::{DeltaNet, MAX_STATE_SIZE, MAX_TAPS};
 
@@ -27,6 +28,7 @@ const LEAST_LOG_DECAY: f32 = -50.0;
 /// One DeltaNet, for one step.
 pub struct Recur<'a, I> {
     pub isa: I,
+    pub team: &'a Team,
     pub op: &'a DeltaNet,
     pub vectors: &'a [Buffer<f32>],
     /// Rows of input that the state has yet to take in. They have no output.
@@ -37,19 +39,30 @@ pub struct Recur<'a, I> {
 }
 
 impl<I: Isa> Recur<'_, I> {
-    /// `state` is the convolution's history, then `[value head, strip, key, column]`. `mixed` has
-    /// room for the channels of every row, pending or not. Rows are counted from the first pending.
-    pub fn run(&self, state: &mut [f32], mixed: &mut [f32], out: Window<f32>) {
+    /// `state` is the convolution's history, then `[value head, strip, key, column]` for this
+    /// member's heads. `mixed` has room for the channels of every row, pending or not. Rows are
+    /// counted from the first pending.
+    pub fn run(&self, state: &mut [f32], mixed: &mut [f32], mut out: Window<f32>) {
         let (pending, size) = (self.pending_rows(), self.op.head_size);
         let rows = pending + out.rows();
         let kept = rows - self.drafts;
         let (history, matrices) = state.split_at_mut(self.op.history_len());
-        Window::new(mixed, rows, self.op.channels())
-            .in_parallel([rows, size], |[_, first], head| self.convolve(history, first, head));
+        let own = self.team.share(self.op.value_heads);
+        Window::new(mixed, rows, self.op.channels()).in_parallel(
+            [rows, size],
+            |[_, first], head| {
+                let value_head = (first / size).checked_sub(2 * self.op.key_heads);
+                if value_head.is_none_or(|head| own.contains(&head)) {
+                    self.convolve(history, first, head);
+                }
+            },
+        );
         self.remember(history, kept);
 
-        let matrices = Window::new(matrices, self.op.value_heads, size * size);
-        out.in_parallel_beside(matrices, |head, mut out, matrix| {
+        let matrices = Window::new(matrices, own.len(), size * size);
+        let own_out = out.strip(own.start * size, own.len() * size);
+        own_out.in_parallel_beside(matrices, |nth, mut out, matrix| {
+            let head = own.start + nth;
             for (first, strip) in (0..).step_by(STRIP).zip(matrix.chunks_exact_mut(size * STRIP)) {
                 self.update(mixed, [head, first], 0..kept, strip, out.strip(first, STRIP));
                 if kept < rows {
@@ -60,6 +73,8 @@ impl<I: Isa> Recur<'_, I> {
             }
             (pending..rows).for_each(|row| self.finish(row, head, out.row(row - pending)));
         });
+        let owner = |[_, column]: [usize; 2]| self.team.owner(column / size, self.op.value_heads);
+        self.team.gather(out, [rows, size], owner);
     }
 
     /// One head of `q`, `k` or `v`, whose channels start at `first`.

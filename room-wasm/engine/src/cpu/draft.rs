@@ -74,9 +74,10 @@ impl Forward {
         let normalize = |values: &mut [f32], norm: Norm| {
             rms_norm(isa.simd(), values, &self.vectors[norm.weight.0], norm.epsilon);
         };
-        Window::new(joined, rows, 2 * width).in_parallel([1, 2 * width], |[row, _], mut joined| {
+        let mut joined = Window::new(joined, rows, 2 * width);
+        table.look_up(tokens, joined.strip(0, width));
+        joined.in_parallel([1, 2 * width], |[row, _], mut joined| {
             let (embedded, hidden) = joined.row(0).split_at_mut(width);
-            table.read_row(tokens[row] as usize, embedded);
             normalize(embedded, draft.token_norm);
             hidden.copy_from_slice(&x[row * width..][..width]);
             normalize(hidden, draft.hidden_norm);

@@ -107,7 +107,7 @@ impl<I: Isa> Mix<'_, I> {
         let (width, inner) = (gate.shape.columns, down.shape.columns);
 
         let x = staging.prepare(isa, &visits[..count * width], None, [gate, up].into_iter());
-        Window::new(hidden, count, inner).in_parallel([count, PANEL_ROWS], |[_, row], mut out| {
+        project::by_rows_of(gate, Window::new(hidden, count, inner), |row, mut out| {
             for (expert, group) in routes.groups() {
                 let (row, x) = (expert * inner + row, x.skip(group.start));
                 multiply(isa, gate.panel(row), x, Combine::Replace, out.band(group.clone()));
@@ -115,7 +115,7 @@ impl<I: Isa> Mix<'_, I> {
             }
         });
         let x = staging.prepare(isa, &hidden[..count * inner], None, once(down));
-        Window::new(visits, count, width).in_parallel([count, PANEL_ROWS], |[_, row], mut out| {
+        project::by_rows_of(down, Window::new(visits, count, width), |row, mut out| {
             for (expert, group) in routes.groups() {
                 let (row, x) = (expert * width + row, x.skip(group.start));
                 multiply(isa, down.panel(row), x, Combine::Replace, out.band(group));

@@ -6,9 +6,9 @@ use std::ops::Range;
 use pooled_protocol::pass::MAX_DRAFTS;
 use pooled_protocol::problem::Problem;
 
-use super::attention::{Attend, Partial};
+use super::attention::{Attend, Partials};
 use super::buffer::Buffer;
-use super::cache::{Cache, SEGMENT};
+use super::cache::Cache;
 use super::delta_net::Recur;
 use super::experts::{self, Mix};
 use super::isa::Isa;
@@ -18,6 +18,7 @@ use super::project::{self, Staging};
 use super::sample::Sampler;
 use super::slots::Slots;
 use super::state::State;
+use super::team::Team;
 use super::window::Window;
 use crate::graph::{
     Capacity, DeltaNet, Direction, Graph, Head, Input, Matrix, Norm, Op, Output, Rope, StateCopy,
@@ -25,6 +26,7 @@ use crate::graph::{
 };
 
 pub struct Forward {
+    pub team: Team,
     pub matrices: Vec<Panels>,
     pub vectors: Vec<Buffer<f32>>,
     pub tensors: Vec<Buffer<f32>>,
@@ -36,7 +38,7 @@ pub struct Forward {
     /// A DeltaNet's queries, keys and values.
     mixed: Buffer<f32>,
     mixture: experts::Scratch,
-    partials: Buffer<Partial>,
+    partials: Partials,
     turns: Turns,
     /// A row for each pick.
     pub logits: Buffer<f32>,
@@ -57,16 +59,22 @@ pub struct Span {
 struct Turns(Vec<[f32; 2]>, Option<(Rope, Range<usize>)>);
 
 impl Forward {
-    pub fn new(graph: &Graph, Capacity { context, rows }: Capacity) -> Result<Self, Problem> {
+    pub fn new(graph: &Graph, capacity: Capacity, team: &Team) -> Result<Self, Problem> {
+        let Capacity { context, rows } = capacity;
+        let experts_in = |matrix| {
+            let mixture = graph.experts().find(|op| [op.gate, op.up, op.down].contains(&matrix));
+            mixture.map(|op| op.count)
+        };
         let widest = graph.matrices.iter().map(|shape| shape.columns).max().unwrap_or(0);
-        let most_heads = graph.attentions().map(|attention| attention.heads).max().unwrap_or(0);
         let channels = graph.delta_nets().map(DeltaNet::channels).max().unwrap_or(0);
         let vocabulary = graph.head.map_or(0, |head| graph.matrices[head.weight.0].rows);
         Ok(Self {
+            team: team.clone(),
             matrices: graph
                 .matrices
                 .iter()
-                .map(|&shape| Panels::new(shape))
+                .enumerate()
+                .map(|(index, &shape)| Panels::new(shape, experts_in(Matrix(index)), team))
                 .collect::<Result<_, _>>()?,
             vectors: graph
                 .vectors
@@ -80,14 +88,15 @@ impl Forward {
                 .collect::<Result<_, _>>()?,
             caches: graph
                 .attentions()
-                .map(|op| Cache::new(op, context))
+                .enumerate()
+                .map(|(index, op)| Cache::new(op, index, context, team))
                 .collect::<Result<_, _>>()?,
             slots: Slots::default(),
-            state: State::new(graph)?,
+            state: State::new(graph, team)?,
             staging: Staging::new(rows, widest)?,
             mixed: Buffer::zeroed(&[MAX_DRAFTS + rows, channels])?,
             mixture: experts::Scratch::new(graph, rows)?,
-            partials: Buffer::zeroed(&[context.div_ceil(SEGMENT), most_heads])?,
+            partials: Partials::new(graph, capacity, team)?,
             turns: Turns::default(),
             logits: Buffer::zeroed(&[rows.min(MAX_DRAFTS + 1), vocabulary])?,
             sampler: Sampler::default(),
@@ -162,7 +171,8 @@ impl Forward {
         for (index, op) in graph.delta_nets().enumerate() {
             let [state, journal] = self.state.part(index);
             let (vectors, pending) = (&self.vectors, &journal[..rows * op.projected_width()]);
-            let recur = Recur { isa, op, vectors, pending, projected: &[], drafts: 0 };
+            let recur =
+                Recur { isa, team: &self.team, op, vectors, pending, projected: &[], drafts: 0 };
             recur.run(state, &mut self.mixed, Window::new(&mut [], 0, graph.tensors[op.out.0]));
         }
         if graph.draft.is_some() {
@@ -182,11 +192,8 @@ impl Forward {
             Input::HeadRows(values) => copy(graph.output, values),
             Input::Tokens(tokens) => {
                 let table = &self.matrices[graph.embedding.expect("the stage checked its ends").0];
-                let rows = self.tensors[graph.input.0].chunks_exact_mut(table.shape.columns);
-                tokens
-                    .iter()
-                    .zip(rows)
-                    .for_each(|(&token, row)| table.read_row(token as usize, row));
+                let rows = &mut self.tensors[graph.input.0];
+                table.look_up(tokens, Window::new(rows, tokens.len(), table.shape.columns));
                 tokens.len()
             }
         }
@@ -230,7 +237,8 @@ impl Forward {
                     let (width, waiting) = (op.projected_width(), self.state.pending);
                     let [state, journal] = self.state.part(delta_nets);
                     let (vectors, pending) = (&self.vectors, &journal[..waiting * width]);
-                    let recur = Recur { isa, op, vectors, pending, projected, drafts };
+                    let recur =
+                        Recur { isa, team: &self.team, op, vectors, pending, projected, drafts };
                     recur.run(state, &mut self.mixed, out);
                     journal[..drafts * width]
                         .copy_from_slice(&projected[(rows - drafts) * width..]);

@@ -74,9 +74,10 @@ impl<I: Isa, const V: usize, const TYPE: usize> Rows<I, V, TYPE> {
             let [step, floor] = self.step_and_floor(header, scales[v], v, group + GROUP);
             for t in 0..T {
                 let sum: Floats<I> = self.isa.total(Self::FORMAT.bits, sums[t][v]).to_float();
-                tile[t][v] = sum.mul_add(step * x[t].scale, tile[t][v]);
+                tile[t][v] = self.isa.mul_add(sum, step * x[t].scale, tile[t][v]);
                 if const { Self::FORMAT.has_floor } {
-                    tile[t][v] = floor.mul_add(x[t].sum, tile[t][v]);
+                    let sum = f32x16::splat(self.isa.simd(), x[t].sum);
+                    tile[t][v] = self.isa.mul_add(floor, sum, tile[t][v]);
                 }
             }
         }
@@ -135,6 +136,9 @@ impl<I: Isa, const V: usize, const TYPE: usize> Rows<I, V, TYPE> {
         }
         if const { Self::FORMAT.bits == 8 } {
             for quad in 0..Self::WORDS {
+                if quad > 0 && quad % 2 == 0 && isa.stops_at(quad) {
+                    break;
+                }
                 self.add_word(&mut sums, lines, x, quad);
             }
             return sums;
@@ -143,7 +147,7 @@ impl<I: Isa, const V: usize, const TYPE: usize> Rows<I, V, TYPE> {
         let first = GROUP * 2 * Self::WORDS;
         self.add_word(&mut sums, lines, x, first);
         self.add_word(&mut sums, lines, x, first + 1);
-        if const { Self::WORDS == 4 } {
+        if const { Self::WORDS == 4 } && !isa.stops_at(2) {
             self.add_word(&mut sums, lines, x, first + 2);
             self.add_word(&mut sums, lines, x, first + 3);
         }

@@ -120,11 +120,18 @@ impl<I: Isa> Product<'_, I> {
         out: &mut Window<f32>,
         tile: impl Fn(usize) -> Tile<I, V, T>,
     ) {
-        self.isa.simd().vectorize(
+        self.isa.enabled(
             #[inline(always)]
             || {
                 for vector in (0..2).step_by(V) {
-                    for (token, sums) in (token..).zip(tile(vector)) {
+                    let mut sums = tile(vector);
+                    if const { I::BY_HALVES && T > 2 } {
+                        // Of each sweep, the compiler keeps only the half that is used.
+                        for (low, high) in sums.iter_mut().zip(tile(vector)) {
+                            low[0] = low[0].split().0.combine(high[0].split().1);
+                        }
+                    }
+                    for (token, sums) in (token..).zip(sums) {
                         let places = out.row(token).chunks_mut(LANES).skip(vector);
                         for (place, sums) in places.zip(sums) {
                             self.store(sums, place);
@@ -181,7 +188,8 @@ impl<I: Isa> Product<'_, I> {
             for v in 0..V {
                 let weights = widen(&columns[column][(vector + v) % 2]);
                 for t in 0..T {
-                    tile[t][v] = weights.mul_add(x[t][column], tile[t][v]);
+                    let x = f32x16::splat(self.isa.simd(), x[t][column]);
+                    tile[t][v] = self.isa.mul_add(weights, x, tile[t][v]);
                 }
             }
         }
@@ -190,6 +198,16 @@ impl<I: Isa> Product<'_, I> {
 
     #[inline(always)]
     fn store(&self, sums: Floats<I>, place: &mut [f32]) {
+        match (self.combine, place.len()) {
+            (Combine::Replace, LANES) => sums.store_slice(place),
+            _ => self.store_any(sums, place),
+        }
+    }
+
+    /// In a tab, a copy for each sum of each tile would be most of the kernels' download.
+    #[cfg_attr(target_arch = "wasm32", inline(never))]
+    #[cfg_attr(not(target_arch = "wasm32"), inline(always))]
+    fn store_any(&self, sums: Floats<I>, place: &mut [f32]) {
         if let Ok(place) = place.try_into() {
             return self.combine_into(sums, place);
         }

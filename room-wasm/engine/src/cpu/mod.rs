@@ -13,6 +13,7 @@ mod integers;
 mod isa;
 mod math;
 mod matmul;
+mod orders;
 mod panels;
 mod project;
 mod routes;
@@ -21,6 +22,7 @@ mod slots;
 #[cfg(feature = "fixtures")]
 mod snapshot;
 mod state;
+mod team;
 mod threads;
 mod window;
 
@@ -28,7 +30,11 @@ use pooled_protocol::problem::Problem;
 
 use self::forward::Forward;
 pub use self::isa::InstructionSet;
+use self::orders::Order;
+pub use self::orders::follow;
 use self::slots::Slots;
+use self::team::Team;
+pub use self::team::{Board, Recruit};
 use self::threads::Pool;
 use crate::graph::{Capacity, DraftStep, Executor, Graph, Matrix, Output, Step, Vector};
 
@@ -52,8 +58,25 @@ impl CpuExecutor {
         capacity: Capacity,
         instructions: InstructionSet,
     ) -> Result<Self, Problem> {
-        let forward = Forward::new(graph, capacity)?;
+        let forward = Forward::new(graph, capacity, &Team::ALONE)?;
         Ok(Self { graph: graph.clone(), instructions, forward, pool: Pool::default() })
+    }
+
+    /// With the board's other members, each of which must [`follow`].
+    pub fn leading(
+        graph: &Graph,
+        capacity: Capacity,
+        board: Box<dyn Board>,
+    ) -> Result<Self, Problem> {
+        let team = Team::new(board);
+        team.tell(&(graph, capacity));
+        team.agree(Self::member(graph, capacity, &team))
+    }
+
+    fn member(graph: &Graph, capacity: Capacity, team: &Team) -> Result<Self, Problem> {
+        let (instructions, forward) =
+            (InstructionSet::available()[0], Forward::new(graph, capacity, team)?);
+        Ok(Self { graph: graph.clone(), instructions, forward, pool: Pool::new(1)? })
     }
 
     /// In place of all cores.
@@ -72,6 +95,10 @@ macro_rules! with_isa {
             InstructionSet::Avx2($isa) => $work,
             #[cfg(target_arch = "aarch64")]
             InstructionSet::NeonDot($isa) => $work,
+            #[cfg(target_arch = "wasm32")]
+            InstructionSet::RelaxedBytes($isa) => $work,
+            #[cfg(target_arch = "wasm32")]
+            InstructionSet::Relaxed($isa) => $work,
             InstructionSet::Portable($isa) => $work,
         }
     };
@@ -84,35 +111,47 @@ impl Executor for CpuExecutor {
         first_row: usize,
         bytes: &[u8],
     ) -> Result<(), Problem> {
+        self.forward.team.tell(&Order::Rows(matrix, first_row, bytes));
         self.forward.matrices[matrix.0].write_rows(first_row, bytes);
-        Ok(())
+        self.forward.team.health()
     }
 
     fn write_vector(&mut self, vector: Vector, values: &[f32]) {
+        self.forward.team.tell(&Order::Vector(vector, values.into()));
         self.forward.vectors[vector.0].copy_from_slice(values);
     }
 
     async fn finish_loading(&mut self) -> Result<(), Problem> {
-        Ok(())
+        self.forward.team.health()
     }
 
     async fn allocate_slots(&mut self, count: usize) -> Result<(), Problem> {
-        self.forward.slots = Slots::default();
-        self.forward.slots = Slots::new(&self.graph, count)?;
+        let Forward { team, slots, caches, .. } = &mut self.forward;
+        team.tell(&Order::Slots(count));
+        *slots = Slots::default();
+        *slots = team.agree(Slots::new(caches, count))?;
         Ok(())
     }
 
     async fn allocate_checkpoints(&mut self, count: usize) -> Result<(), Problem> {
-        self.forward.state.allocate_checkpoints(count)
+        let Forward { team, state, .. } = &mut self.forward;
+        team.tell(&Order::Checkpoints(count));
+        team.agree(state.allocate_checkpoints(count))
+            .inspect_err(|_| _ = state.allocate_checkpoints(0))
     }
 
     async fn step(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         let Self { graph, instructions, forward, pool } = self;
-        pool.enter(|| with_isa!(*instructions, isa => forward.run(isa, graph, step)))
+        forward.team.tell(&Order::from(step));
+        let output = pool.enter(|| with_isa!(*instructions, isa => forward.run(isa, graph, step)));
+        forward.team.health().and(output)
     }
 
     async fn draft(&mut self, step: DraftStep<'_>) -> Result<Vec<u32>, Problem> {
         let Self { graph, instructions, forward, pool } = self;
-        pool.enter(|| with_isa!(*instructions, isa => forward.draft(isa, graph, step)))
+        forward.team.tell(&Order::from(step));
+        let tokens =
+            pool.enter(|| with_isa!(*instructions, isa => forward.draft(isa, graph, step)));
+        forward.team.health().and(tokens)
     }
 }

@@ -61,34 +61,51 @@ pub fn stacked<'m, I: Isa>(
     mut out: Window<f32>,
 ) {
     if matrices.clone().all(|matrix| matrix.shape.rows.is_multiple_of(PANEL_ROWS)) {
-        return by_panels(out, |mut row, out| {
+        let find = |mut row: usize| {
             for matrix in matrices.clone() {
                 if row < matrix.shape.rows {
-                    return multiply(isa, matrix.panel(row), x, combine, out);
+                    return (matrix, row);
                 }
                 row -= matrix.shape.rows;
             }
+            unreachable!("the result has a column for each row")
+        };
+        return by_panels(out, find, |(matrix, row), out| {
+            multiply(isa, matrix.panel(row), x, combine, out);
         });
     }
     // A part of `out` could span two matrices, so they take turns.
     let mut first = 0;
     for matrix in matrices {
         let out = out.strip(first, matrix.shape.rows);
-        by_panels(out, |row, out| multiply(isa, matrix.panel(row), x, combine, out));
+        by_rows_of(matrix, out, |row, out| multiply(isa, matrix.panel(row), x, combine, out));
         first += matrix.shape.rows;
     }
 }
 
 /// `silu(gate · x) ⊙ (up · x)`
 pub fn gated<I: Isa>(isa: I, [gate, up]: [&Panels; 2], x: Activations<I>, out: Window<f32>) {
-    by_panels(out, |row, mut out| {
+    by_rows_of(gate, out, |row, mut out| {
         multiply(isa, gate.panel(row), x, Combine::Replace, out.strip(0, PANEL_ROWS));
         multiply(isa, up.panel(row), x, Combine::Gate, out);
     });
 }
 
-/// Gives `fill` each panel's first row, and its columns of `out`.
-fn by_panels(out: Window<f32>, fill: impl Fn(usize, Window<f32>) + Sync) {
-    let tokens = out.rows();
-    out.in_parallel([tokens, PANEL_ROWS], |[_, row], out| fill(row, out));
+/// Gives `fill` each panel's first row and its columns of `out`, in the member that holds it.
+pub fn by_rows_of(matrix: &Panels, out: Window<f32>, fill: impl Fn(usize, Window<f32>) + Sync) {
+    by_panels(out, |row| (matrix, row), |(_, row), out| fill(row, out));
+}
+
+/// `find` gives the matrix and its row for a column of `out`.
+fn by_panels<'m>(
+    out: Window<f32>,
+    find: impl Fn(usize) -> (&'m Panels, usize) + Sync,
+    fill: impl Fn((&'m Panels, usize), Window<f32>) + Sync,
+) {
+    let owner = |[_, column]: [usize; 2]| {
+        let (matrix, row) = find(column);
+        matrix.owner(row)
+    };
+    let part = [out.rows(), PANEL_ROWS];
+    find(0).0.team.fill(out, part, owner, |[_, column], out| fill(find(column), out));
 }

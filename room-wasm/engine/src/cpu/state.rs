@@ -9,7 +9,8 @@ use pooled_protocol::pass::MAX_DRAFTS;
 use pooled_protocol::problem::Problem;
 
 use super::buffer::Buffer;
-use crate::graph::Graph;
+use super::team::Team;
+use crate::graph::{DeltaNet, Graph};
 
 pub struct State {
     /// One DeltaNet's after another, and then the draft layer's `h`.
@@ -24,12 +25,14 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(graph: &Graph) -> Result<Self, Problem> {
-        let zeroed = |bytes| Buffer::zeroed(&[usize::try_from(bytes / 4).unwrap_or(usize::MAX)]);
-        let (live, journal) = (zeroed(graph.state_bytes())?, zeroed(graph.journal_bytes())?);
-        let nets = graph
-            .delta_nets()
-            .map(|op| (op.history_len() + op.matrices_len(), op.projected_width()));
+    pub fn new(graph: &Graph, team: &Team) -> Result<Self, Problem> {
+        let own = |op: &DeltaNet| team.share(op.value_heads).len() * op.head_size.pow(2);
+        let elsewhere: u64 =
+            graph.delta_nets().map(|op| (op.matrices_len() - own(op)) as u64).sum();
+        let zeroed = |length| Buffer::zeroed(&[usize::try_from(length).unwrap_or(usize::MAX)]);
+        let live = zeroed(graph.state_bytes() / 4 - elsewhere)?;
+        let journal = zeroed(graph.journal_bytes() / 4)?;
+        let nets = graph.delta_nets().map(|op| (op.history_len() + own(op), op.projected_width()));
         let hidden = graph.draft.map(|draft| graph.tensors[draft.x.0]).map(|width| (width, width));
         let places = nets.chain(hidden).scan([0, 0], |ends, (length, row)| {
             let starts = *ends;

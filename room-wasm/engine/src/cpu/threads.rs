@@ -9,10 +9,12 @@ pub struct Pool(#[cfg(not(target_arch = "wasm32"))] Option<rayon::ThreadPool>);
 #[cfg(not(target_arch = "wasm32"))]
 impl Pool {
     pub fn new(threads: usize) -> Result<Self, Problem> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
-            let message = format!("{threads} threads did not start ({error}): lower `threads`.");
-            Problem::new(pooled_protocol::problem::Code::BadOption, message)
-        })?;
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
+                let message =
+                    format!("{threads} threads did not start ({error}): lower `threads`.");
+                Problem::new(pooled_protocol::problem::Code::BadOption, message)
+            })?;
         Ok(Self(Some(pool)))
     }
 

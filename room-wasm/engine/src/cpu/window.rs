@@ -28,6 +28,10 @@ impl<'a, T: Send> Window<'a, T> {
         self.rows
     }
 
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
     #[inline(always)]
     pub fn row(&mut self, row: usize) -> &mut [T] {
         assert!(row < self.rows);
@@ -73,7 +77,7 @@ impl<'a, T: Send> Window<'a, T> {
         others: Window<T>,
         fill: impl Fn(usize, Window<T>, &mut [T]) + Sync,
     ) {
-        let (columns, length) = (self.columns / others.rows, others.columns);
+        let (columns, length) = (self.columns / others.rows.max(1), others.columns);
         others.in_parallel([1, length], |[index, _], mut other| {
             let strip = index * columns..(index + 1) * columns;
             // SAFETY: each index comes once, and names a strip of its own in the window.

@@ -10,6 +10,7 @@ use bytemuck::cast_slice_mut;
 use fearless_simd::{Level, dispatch};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
 
 use self::block::Block;
 pub(crate) use self::block::quad_in_plain;
@@ -20,7 +21,7 @@ pub(crate) use self::rounding::{narrow, round_to_bytes};
 /// The weights that kernels take at a time. Every matrix's rows are a multiple of it.
 pub const BLOCK: usize = 32;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(non_camel_case_types)]
 pub enum WeightType {
     F32,

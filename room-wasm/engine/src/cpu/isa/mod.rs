@@ -4,6 +4,8 @@
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+#[cfg(target_arch = "wasm32")]
+mod relaxed;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -29,8 +31,23 @@ pub trait Isa: Copy + Send + Sync {
     type Quads: Pod + Send + Sync;
     /// The `[vectors, tokens]` whose sums fit in the registers.
     const TILE: [usize; 2];
+    /// They fit only for half a vector, so a tile of three or more tokens takes two sweeps.
+    const BY_HALVES: bool = false;
 
     fn simd(self) -> Self::Simd;
+
+    /// Runs a kernel, which must be inlined, where all these instructions may be used.
+    #[inline(always)]
+    fn enabled(self, kernel: impl FnOnce()) {
+        self.simd().vectorize(kernel);
+    }
+
+    /// False for any quad but 0, though the compiler may be unable to tell. A way out of a sum
+    /// keeps it from putting all loads first, which in a browser spills them.
+    #[inline(always)]
+    fn stops_at(self, _quad: usize) -> bool {
+        false
+    }
 
     fn quads(activations: [i8; BLOCK]) -> Self::Quads;
 
@@ -68,13 +85,14 @@ pub trait Isa: Copy + Send + Sync {
         sum
     }
 
-    /// Exact for finite values: moves the fields into place and rebiases the exponent.
+    /// `a · b + sum`
     #[inline(always)]
-    fn widen_f16(self, halves: i16x16<Self::Simd>) -> Floats<Self> {
-        let (low, high) = halves.widen();
-        let fields = (low.combine(high) << 13) & 0x8fff_e000_u32.cast_signed();
-        fields.bitcast::<Floats<Self>>() * f32::from_bits((127 + 112) << 23)
+    fn mul_add(self, a: Floats<Self>, b: Floats<Self>, sum: Floats<Self>) -> Floats<Self> {
+        a.mul_add(b, sum)
     }
+
+    /// Exact for finite values.
+    fn widen_f16(self, halves: i16x16<Self::Simd>) -> Floats<Self>;
 }
 
 /// An instruction set that this machine has.
@@ -86,6 +104,10 @@ pub enum InstructionSet {
     Avx2(fearless_simd::Avx2),
     #[cfg(target_arch = "aarch64")]
     NeonDot(neon::NeonDot),
+    #[cfg(target_arch = "wasm32")]
+    RelaxedBytes(relaxed::Relaxed<true>),
+    #[cfg(target_arch = "wasm32")]
+    Relaxed(relaxed::Relaxed<false>),
     /// SIMD128 in a browser; natively SSE2 or plain NEON.
     Portable(portable::Portable),
 }
@@ -100,6 +122,10 @@ impl InstructionSet {
             fearless_simd::Level::new().as_avx2().map(Self::Avx2),
             #[cfg(target_arch = "aarch64")]
             neon::NeonDot::detect().map(Self::NeonDot),
+            #[cfg(target_arch = "wasm32")]
+            relaxed::Relaxed::detect().map(Self::RelaxedBytes),
+            #[cfg(target_arch = "wasm32")]
+            relaxed::Relaxed::detect().map(Self::Relaxed),
             Some(Self::Portable(portable::Portable::baseline())),
         ];
         sets.into_iter().flatten().collect()

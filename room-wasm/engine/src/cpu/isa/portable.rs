@@ -1,7 +1,7 @@
 //! Products of 16-bit pairs, which every vector unit has.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, i16x32, i32x16, u16x32};
+use fearless_simd::{Level, i16x16, i16x32, i32x16, u16x32};
 
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::Neon as Baseline;
@@ -10,11 +10,20 @@ use fearless_simd::Sse2 as Baseline;
 #[cfg(target_arch = "wasm32")]
 use fearless_simd::WasmSimd128 as Baseline;
 
-use super::{Ints, Isa};
+use super::{Floats, Ints, Isa};
 use crate::weight_type::BLOCK;
 
+/// The sign, exponent and fraction of an f16, where an f32 has them.
+const F16_FIELDS: i32 = 0x8fff_e000_u32.cast_signed();
+const F16_BIAS: f32 = f32::from_bits((127 + 112) << 23);
+
 #[derive(Debug, Clone, Copy)]
-pub struct Portable(Baseline);
+pub struct Portable {
+    simd: Baseline,
+    /// [`F16_FIELDS`] and [`F16_BIAS`], hidden from the compiler: V8 builds a constant vector anew
+    /// in every turn of a loop.
+    f16: (i32, f32),
+}
 
 impl Portable {
     pub fn baseline() -> Self {
@@ -24,7 +33,8 @@ impl Portable {
         let simd = Level::baseline().as_sse2();
         #[cfg(target_arch = "wasm32")]
         let simd = Level::baseline().as_wasm_simd128();
-        Self(simd.expect("every processor of the target has it"))
+        let simd = simd.expect("every processor of the target has it");
+        Self { simd, f16: std::hint::black_box((F16_FIELDS, F16_BIAS)) }
     }
 }
 
@@ -38,7 +48,7 @@ impl Isa for Portable {
 
     #[inline(always)]
     fn simd(self) -> Baseline {
-        self.0
+        self.simd
     }
 
     #[inline(always)]
@@ -77,13 +87,20 @@ impl Isa for Portable {
         quads: &Self::Quads,
         quad: usize,
     ) -> Ints<Self> {
-        let with_even: i16x32<Baseline> = i32x16::splat(self.0, quads[quad][0]).bitcast();
-        let with_odd: i16x32<Baseline> = i32x16::splat(self.0, quads[quad][1]).bitcast();
+        let with_even: i16x32<Baseline> = i32x16::splat(self.simd, quads[quad][0]).bitcast();
+        let with_odd: i16x32<Baseline> = i32x16::splat(self.simd, quads[quad][1]).bitcast();
         sum + even.pairwise_dot_product(with_even) + odd.pairwise_dot_product(with_odd)
     }
 
     #[inline(always)]
     fn total(self, bits: usize, sum: Ints<Self>) -> Ints<Self> {
         if bits == 8 { sum >> 8 } else { sum }
+    }
+
+    /// Moves the fields into place and rebiases the exponent.
+    #[inline(always)]
+    fn widen_f16(self, halves: i16x16<Baseline>) -> Floats<Self> {
+        let twice: Ints<Self> = halves.zip_low(halves).combine(halves.zip_high(halves)).bitcast();
+        ((twice >> 3) & self.f16.0).bitcast::<Floats<Self>>() * self.f16.1
     }
 }
