@@ -21,7 +21,7 @@ pub struct Gpu {
     queue: wgpu::Queue,
     is_software: bool,
     /// Whether its WGSL has `dot4I8Packed`, as an instruction or emulated.
-    pub(super) has_packed_dots: bool,
+    has_packed_dots: bool,
     pub(super) forced_variant: Option<Variant>,
     pub(super) pace: Pace,
     /// In a dry run, the largest binding of the adapter that is imitated.
@@ -83,9 +83,11 @@ impl Gpu {
         // In the default blocks of 256 MiB, each stack of experts would waste 112.
         let block = 16 << 20;
         let wanted = wgpu::DeviceDescriptor {
-            // Only benchmarks use these.
+            // None is required, and only benchmarks use the first two.
             required_features: adapter.features()
-                & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SHADER_F16),
+                & (wgpu::Features::TIMESTAMP_QUERY
+                    | wgpu::Features::SHADER_F16
+                    | wgpu::Features::SUBGROUP),
             required_limits: limits(&adapter),
             memory_hints: wgpu::MemoryHints::Manual {
                 suballocated_device_memory_block_size: block..block,
@@ -126,6 +128,12 @@ impl Gpu {
         Self { forced_variant: Some(variant), ..self.as_if_hardware() }
     }
 
+    /// The same device, where the timing never picks integers, so that results are as exact on a
+    /// real GPU as on a software adapter.
+    pub fn in_floats(&self) -> Self {
+        Self { has_packed_dots: false, ..self.clone() }
+    }
+
     /// The same device, where a prefill submit has this many multiply-adds whatever its speed.
     pub fn with_submit_work(&self, work: f64) -> Self {
         Self { pace: Pace::Fixed(work), ..self.clone() }
@@ -155,6 +163,14 @@ impl Gpu {
     /// Whether the adapter is a program on the CPU, such as lavapipe or SwiftShader.
     pub fn is_software(&self) -> bool {
         self.is_software
+    }
+
+    pub(super) fn supports(&self, variant: Variant) -> bool {
+        match variant {
+            Variant::Integers => self.has_packed_dots,
+            Variant::Broadcast { .. } => self.device.features().contains(wgpu::Features::SUBGROUP),
+            Variant::Matvec { .. } | Variant::Matmul { .. } => true,
+        }
     }
 
     /// The rows of a prefill step. A step cannot be cancelled, so it should be over in seconds.

@@ -49,7 +49,7 @@ impl Mixtures {
     pub fn plan(
         &self,
         compiler: &mut Compiler,
-        (graph, weights): (&Graph, &Weights),
+        (graph, weights, rounded): (&Graph, &Weights, &Buffer),
         op: &Experts,
         [tensors, vectors]: [&[Buffer]; 2],
         variant: Variant,
@@ -62,9 +62,11 @@ impl Mixtures {
         let (routes, out) = if variant.is_for_one_row() { (choices, x) } else { (jobs, results) };
         let ([shared_gate, shared_up, shared_down], routes) = (op.shared, Some(routes));
         let matrices = vec![op.gate, op.up, shared_gate, shared_up];
-        let up = Product { x, norm: Some(norm), matrices, routes, out: hidden, form: up_form };
+        let up =
+            Product { x, rounded, norm: Some(norm), matrices, routes, out: hidden, form: up_form };
         let matrices = vec![op.down, shared_down];
-        let down = Product { x: hidden, norm: None, matrices, routes, out, form: down_form };
+        let down =
+            Product { x: hidden, rounded, norm: None, matrices, routes, out, form: down_form };
 
         let shared_router = &vectors[op.shared_router.0];
         let bindings = [Read(logits), Read(x), Read(norm), Read(shared_router), Write(choices)];
@@ -87,6 +89,12 @@ impl Mixtures {
         }
         dispatches
     }
+}
+
+/// The most numbers that a row of a step gives any product, with all its slots.
+pub fn widest_input(graph: &Graph) -> usize {
+    let slots = graph.experts().map(|op| (op.used + 1) * hidden_width(graph, op));
+    slots.chain(graph.matrices.iter().map(|matrix| matrix.columns)).max().unwrap_or(0)
 }
 
 fn width(graph: &Graph, op: &Experts) -> usize {
@@ -116,7 +124,10 @@ pub fn kernels(op: &Experts, width: usize, variant: Variant) -> [Kernel; 3] {
     let epsilon = format!("{:e}", op.norm.epsilon);
     [
         Kernel::new("choose.wgsl", with(context! { team => TEAM, width, epsilon })),
-        Kernel::new("group.wgsl", with(context! { team => TEAM, job_pairs => variant.tokens() })),
+        Kernel::new(
+            "group.wgsl",
+            with(context! { team => TEAM, job_pairs => variant.job_pairs() }),
+        ),
         Kernel::new("combine.wgsl", with(context! { width })),
     ]
 }

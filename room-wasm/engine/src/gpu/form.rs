@@ -177,6 +177,7 @@ impl Form {
             None => context! { route => "" },
         };
         context! {
+            subgroups => matches!(variant, Variant::Broadcast { .. }),
             rounded => variant == Variant::Integers,
             adds => self.kind == Kind::Added,
             gated => self.kind == Kind::Gated,

@@ -79,7 +79,13 @@ impl Kernel {
         format!("{} {}", self.file, self.constants)
     }
 
+    /// Natively, `wgpu` has subgroups but refuses the line that a browser needs for them.
     pub fn source(&self) -> String {
+        let source = self.browser_source();
+        if cfg!(target_arch = "wasm32") { source } else { source.replace("enable subgroups;", "") }
+    }
+
+    pub fn browser_source(&self) -> String {
         let whole = format!("#include 'prelude.wgsl'\n#include '{}'\n", self.file);
         TEMPLATES.render_str(&whole, self.constants.clone()).expect("our templates render")
     }

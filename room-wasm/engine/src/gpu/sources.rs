@@ -28,7 +28,7 @@ pub fn shader_sources() -> BTreeMap<String, String> {
         kernels.extend(attentions(variant));
         kernels.extend(mixture(variant.for_experts()));
     }
-    kernels.iter().map(|kernel| (kernel.name(), kernel.source())).collect()
+    kernels.iter().map(|kernel| (kernel.name(), kernel.browser_source())).collect()
 }
 
 fn rows(types: &[WeightType]) -> Rows {

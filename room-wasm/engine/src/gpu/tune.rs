@@ -8,11 +8,12 @@ use wgpu::Buffer;
 
 use super::batch::Batch;
 use super::dispatch::{Commands, Compiler, Dispatch};
+use super::form::Form;
 use super::plan::Buffers;
 use super::product::Product;
 use super::variant::Size;
 use super::{Gpu, Variant};
-use crate::graph::Graph;
+use crate::graph::{Graph, MatrixShape};
 
 /// Long enough to stand out from a submit's own delay.
 const TRIAL: Duration = Duration::from_millis(5);
@@ -26,6 +27,14 @@ pub struct Tuner<'a> {
     graph: &'a Graph,
     buffers: &'a Buffers,
     can_time: bool,
+    winners: Vec<(Likeness, Size, Variant)>,
+}
+
+/// Products that are alike in this take the same variant.
+#[derive(PartialEq)]
+struct Likeness {
+    form: Form,
+    matrices: Vec<MatrixShape>,
 }
 
 impl<'a> Tuner<'a> {
@@ -37,35 +46,44 @@ impl<'a> Tuner<'a> {
         let batch = (&buffers.batch, buffers.attentions.batch(0, 1));
         let round_trip = time(gpu, &[], batch, &buffers.readback).await?;
         let can_time = round_trip < SLOWEST_ROUND_TRIP && gpu.dry_run.is_none();
-        Ok(Self { gpu, graph, buffers, can_time })
+        Ok(Self { gpu, graph, buffers, can_time, winners: Vec::new() })
     }
 
-    pub fn candidates(&self, rows: usize) -> &[Variant] {
-        let all = Size::of(rows).candidates(self.gpu.is_software());
-        match &self.gpu.forced_variant {
-            Some(forced) => std::slice::from_ref(forced),
-            None if self.can_time => all,
-            None => &all[..1],
+    /// For attention and the experts. Those take integers where most quantized products did.
+    pub fn untimed(&self, rows: usize) -> Variant {
+        let quantized = self.winners.iter().filter(|(likeness, size, _)| {
+            *size == Size::of(rows)
+                && likeness.matrices.iter().any(|matrix| matrix.weight_type.is_quantized())
+        });
+        let vote =
+            |(.., variant): &(_, _, Variant)| if *variant == Variant::Integers { 1 } else { -1 };
+        if quantized.map(vote).sum::<i32>() > 0 {
+            Variant::Integers
+        } else {
+            self.candidates(rows)[0]
         }
     }
 
     /// Each product's dispatches, in the variant that is fastest at `rows` rows.
     pub async fn plan(
-        &self,
+        &mut self,
         compiler: &mut Compiler<'_>,
         products: &[Product<'_>],
         rows: usize,
     ) -> Result<Vec<Vec<Dispatch>>, Problem> {
-        let mut variants: Vec<Variant> = Vec::new();
-        for (index, product) in products.iter().enumerate() {
-            let is_alike = |other: &Product| self.are_alike(product, other);
-            variants.push(match products[..index].iter().position(is_alike) {
-                Some(earlier) => variants[earlier],
-                None => {
-                    let alike: Vec<_> = products.iter().filter(|other| is_alike(other)).collect();
-                    self.fastest(compiler, &alike, rows).await?
-                }
-            });
+        let mut variants = Vec::new();
+        for product in products {
+            let likeness = self.likeness(product);
+            if let Some(variant) = self.winner(&likeness, Size::of(rows)) {
+                variants.push(variant);
+                continue;
+            }
+            let alike: Vec<_> =
+                products.iter().filter(|other| self.likeness(other) == likeness).collect();
+            let candidates = self.fitted_candidates(&likeness, rows);
+            let variant = self.fastest(compiler, &alike, &candidates, rows).await?;
+            self.winners.push((likeness, Size::of(rows), variant));
+            variants.push(variant);
         }
         let plan = |(product, variant): (&Product, _)| {
             product.plan(compiler, &self.buffers.weights, variant)
@@ -73,9 +91,36 @@ impl<'a> Tuner<'a> {
         self.gpu.scoped(|| Ok(products.iter().zip(variants).map(plan).collect())).await
     }
 
-    fn are_alike(&self, a: &Product, b: &Product) -> bool {
-        let shape = |matrix: &crate::graph::Matrix| self.graph.matrices[matrix.0];
-        a.form == b.form && a.matrices.iter().map(shape).eq(b.matrices.iter().map(shape))
+    fn candidates(&self, rows: usize) -> Vec<Variant> {
+        if let Some(forced) = self.gpu.forced_variant {
+            return vec![forced];
+        }
+        let all = Size::of(rows).candidates(self.gpu.is_software()).iter().copied();
+        let usable = all.filter(|&variant| self.gpu.supports(variant));
+        // A software adapter takes longer to compile a second form than that could save.
+        let is_timed = self.can_time && !self.gpu.is_software();
+        usable.take(if is_timed { usize::MAX } else { 1 }).collect()
+    }
+
+    /// They sum as decode does, so that a row has the same result when it is checked as a draft.
+    fn fitted_candidates(&self, likeness: &Likeness, rows: usize) -> Vec<Variant> {
+        let height = likeness.matrices.iter().map(|matrix| matrix.rows).sum();
+        let decode = self.winner(likeness, Size::One).filter(|_| self.gpu.forced_variant.is_none());
+        let fit = |variant: Variant| match decode {
+            Some(decode) => variant.filling(height).summing_as(decode),
+            None => variant,
+        };
+        self.candidates(rows).into_iter().map(fit).collect()
+    }
+
+    fn likeness(&self, product: &Product) -> Likeness {
+        let matrices = product.matrices.iter().map(|matrix| self.graph.matrices[matrix.0]);
+        Likeness { form: product.form, matrices: matrices.collect() }
+    }
+
+    fn winner(&self, likeness: &Likeness, size: Size) -> Option<Variant> {
+        let found = self.winners.iter().find(|winner| (&winner.0, winner.1) == (likeness, size));
+        found.map(|&(.., variant)| variant)
     }
 
     /// A trial goes through the layers in turn, so that their weights do not stay in a cache. It
@@ -84,9 +129,9 @@ impl<'a> Tuner<'a> {
         &self,
         compiler: &mut Compiler<'_>,
         alike: &[&Product<'_>],
+        candidates: &[Variant],
         rows: usize,
     ) -> Result<Variant, Problem> {
-        let candidates = self.candidates(rows);
         if let [only] = candidates {
             return Ok(*only);
         }
@@ -106,6 +151,10 @@ impl<'a> Tuner<'a> {
                 products *= 2;
             };
             if best.is_none_or(|(_, least)| took < least.mul_f64(CLEAR_WIN)) {
+                // The forms in floats are too close for another to be worth its compilation.
+                if variant == Variant::Integers {
+                    return Ok(variant);
+                }
                 best = Some((variant, took));
             }
         }

@@ -1,9 +1,8 @@
 // Attention with an online softmax, a team of `PIECES` lanes to a task.
 //
 // For each tile of positions a lane scores `lane_keys` keys against all the task's queries, and
-// then weighs one piece of every value. So a cached row is read once for all of them. In decode the
-// queries are a group's heads and the teams take different splits; in prefill (flash attention)
-// they take different rows, and 4 queries by 4 keys stay in registers.
+// then weighs one piece of every value. So a cached row is read once for all of them, straight into
+// registers. The queries are a group's heads, and the teams take different splits.
 #include "attend.wgsl"
 
 const TEAMS = {{tasks}}u;
@@ -18,8 +17,7 @@ var<workgroup> shares: array<array<array<f32, QUERIES>, TILE>, TEAMS>;
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
     let lane = local.x;
     let team = local.y;
-    let first_task = (batch.first_group + group.x) * TEAMS;
-    let task = task_at(first_task + team, group.y);
+    let task = task_at((batch.first_group + group.x) * TEAMS + team, group.y);
     #for i in qs
     let query{{i}} = query_of(task, {{i}}u);
     var top{{i}} = LOWEST;
@@ -29,9 +27,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     #endfor
     // Later positions are stale, and even a share of zero would let a NaN through.
     let newest = query{{queries - 1}}.end - 1u;
-    // Barriers need the same count of tiles in every team: that of the last row that any can have.
-    let last_row = ((first_task + TEAMS) * QUERIES - 1u) / GROUP;
-    let reach = min(batch.span, batch.pos + min(last_row + 1u, batch.rows));
+    // Barriers need the same count of tiles in every team.
+    let reach = min(batch.span, batch.pos + batch.rows);
 
     for (var offset = 0u; offset < reach; offset += TILE) {
         let first = task.start + offset;
@@ -42,9 +39,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
         var score{{i}}_{{k}} = 0.0;
         #endfor
         #endfor
-        // Four loads of keys are under way at once.
-        for (var piece = 0u; piece < PIECES; piece += {{4 // lane_keys}}u) {
-            #for p in range(4 // lane_keys)
+        // Four loads of each key are under way at once, and as many of values.
+        for (var piece = 0u; piece < PIECES; piece += 4u) {
+            #for p in range(4)
             {
                 #for k in ks
                 let halves{{k}} = keys[key{{k}} + (piece + {{p}}u) * 8u];
@@ -92,8 +89,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
         #endfor
         workgroupBarrier();
 
-        for (var slot = 0u; slot < TILE && first + slot <= newest; slot += 4u) {
-            #for s in range(4)
+        for (var slot = 0u; slot < TILE && first + slot <= newest; slot += {{4 * lane_keys}}u) {
+            #for s in range(4 * lane_keys)
             {
                 let halves = values[value_index(min(first + slot + {{s}}u, newest), task.kv_head, lane)];
                 let v_low = unpack_halves(halves.xy);

@@ -1,8 +1,10 @@
 // Joins the splits of one head's attention, in a fixed order. A thread takes one quad of the head
-// over one of `slices` slices of the splits. With one slice there is no barrier.
+// over one of `slices` slices of the splits, and a workgroup `lanes` quads. With one slice there is
+// no barrier.
 #include "heads.wgsl"
 
 const QUADS = {{head_size // 4}}u;
+const LANES = {{lanes}}u;
 const SLICES = {{slices}}u;
 
 @group(0) @binding(2) var<storage> split_outs: array<vec4<f32>>;
@@ -16,7 +18,7 @@ struct Softmax {
 }
 
 #if slices > 1
-var<workgroup> partial: array<array<Softmax, QUADS>, SLICES>;
+var<workgroup> partial: array<array<Softmax, LANES>, SLICES>;
 #endif
 
 fn join(a: Softmax, b: Softmax) -> Softmax {
@@ -26,14 +28,15 @@ fn join(a: Softmax, b: Softmax) -> Softmax {
     return Softmax(a.weighted * fade_a + b.weighted * fade_b, top, a.sum * fade_a + b.sum * fade_b);
 }
 
-@compute @workgroup_size(QUADS, SLICES)
+@compute @workgroup_size(LANES, SLICES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
-    let head = group.y * HEADS + group.x;
+    let head = group.y * HEADS + group.x / (QUADS / LANES);
+    let quad = group.x % (QUADS / LANES) * LANES + local.x;
     var whole = Softmax(vec4(0.0), LOWEST, 0.0);
     for (var split = local.y; split < batch.splits; split += SLICES) {
         let slot = head * batch.splits + split;
         let sums = split_sums[slot];
-        whole = join(whole, Softmax(split_outs[slot * QUADS + local.x], sums.x, sums.y));
+        whole = join(whole, Softmax(split_outs[slot * QUADS + quad], sums.x, sums.y));
     }
     #if slices > 1
     partial[local.y][local.x] = whole;
@@ -41,9 +44,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     if local.y > 0u {
         return;
     }
-    for (var slice = 1u; slice < SLICES; slice++) {
+    for (var slice = 1u; slice < min(SLICES, batch.splits); slice++) {
         whole = join(whole, partial[slice][local.x]);
     }
     #endif
-    out[head * QUADS + local.x] = whole.weighted / whole.sum * gate(head, local.x);
+    out[head * QUADS + quad] = whole.weighted / whole.sum * gate(head, quad);
 }

@@ -2,6 +2,9 @@
 #if f16 is defined and f16
 enable f16;
 #endif
+#if subgroups is defined and subgroups
+enable subgroups;
+#endif
 
 struct Batch {
     // The first row's position.

@@ -5,26 +5,35 @@
 
 const BLOCKS = {{columns // 32}}u;
 
+// Quad `q` of a quantized block: four quants, a byte each, before their zero is taken away.
+#macro quants(matrix, block, q)
+#set format = matrix.layout.format
+#if format.bits == 8
+({{block}}.piece{{q // 4}}[{{q % 4}}] ^ 0x80808080u)
+#else
+#set word, low_bit, group, high_bit = format.quads[q]
+((({{block}}.piece0[{{word}}] >> {{low_bit}}u) & 0x0f0f0f0fu)
+#if format.high_bits > 0
+    | ((({{block}}.high{{group}} >> {{high_bit}}u) & {{format.high_mask}}u) << 4u)
+#endif
+)
+#endif
+#endmacro
+
 #macro quad(matrix, block, q)
-#set name = matrix.layout.name
+#set name, format = matrix.layout.name, matrix.layout.format
 #if name == "F32"
 bitcast<vec4<f32>>({{block}}.piece{{q}})
 #elif name == "F16"
 unpack_halves({{block}}.piece{{q // 2}}.{{["xy", "zw"][q % 2]}})
 #elif name == "BF16"
 unpack_brain_floats({{block}}.piece{{q // 2}}.{{["xy", "zw"][q % 2]}})
-#elif name == "Q8_0"
-unpack_bytes({{block}}.piece{{q // 4}}[{{q % 4}}])
-#elif name == "Q4_0"
-unpack_nibbles({{block}}.piece0[{{q % 4}}], {{4 * (q // 4)}}u)
+#elif format.has_floor
+(unpack_quants({{quants(matrix, block, q)}}, 0.0) * {{block}}.step0 + {{block}}.floor)
+#elif format.groups > 1
+(unpack_quants({{quants(matrix, block, q)}}, {{format.zero}}.0) * {{block}}.step{{format.quads[q][2]}})
 #else
-#set format = matrix.layout.format
-#set word, low_bit, group, high_bit = format.quads[q]
-unpack_quants((({{block}}.piece0[{{word}}] >> {{low_bit}}u) & 0x0f0f0f0fu)
-#if format.high_bits > 0
-    | ((({{block}}.high{{group}} >> {{high_bit}}u) & {{format.high_mask}}u) << 4u)
-#endif
-    , {{block}}.line{{group}})
+unpack_quants({{quants(matrix, block, q)}}, {{format.zero}}.0)
 #endif
 #endmacro
 
@@ -38,15 +47,12 @@ fn unpack_bytes(word: u32) -> vec4<f32> {
     return vec4<f32>((vec4(bitcast<i32>(word)) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u));
 }
 
-// The nibble at bit `offset` of each byte, less 8.
-fn unpack_nibbles(word: u32, offset: u32) -> vec4<f32> {
-    let nibbles = vec4(bitcast<i32>(word ^ 0x88888888u));
-    return vec4<f32>((nibbles << (vec4(28u, 20u, 12u, 4u) - offset)) >> vec4(28u));
-}
-
-// `line` is a group's step, and the weight that a quant of 0 stands for.
-fn unpack_quants(word: u32, line: vec2<f32>) -> vec4<f32> {
-    return vec4<f32>((vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(255u)) * line.x + line.y;
+// Each byte less `zero`. It is set under an exponent that makes its lowest bit worth 1, since many
+// GPUs convert integers at a quarter of their speed or less.
+fn unpack_quants(word: u32, zero: f32) -> vec4<f32> {
+    let bytes = vec2(word, word >> 16u).xxyy & vec2(0xffu, 0xff00u).xyxy;
+    let biases = vec2(0x1p23f, 0x1p15f).xyxy;
+    return bitcast<vec4<f32>>(bytes | bitcast<vec4<u32>>(biases)) - (biases + zero);
 }
 
 // The f16 in the low bits. `unpack2x16float` may flush a subnormal to zero, and real scales often
@@ -63,7 +69,7 @@ fn unpack_scale(bits: u32) -> f32 {
 #set layout = matrix.layout
 #set format = layout.format
 // These types' quads are whole weights, so their `scale` is 1.
-#set groups = format.groups if format and (format.has_floor or format.high_bits > 0) else 0
+#set steps = format.groups if format and (format.has_floor or format.groups > 1) else 0
 @group(0) @binding({{1 + m}}) var<storage> weights{{m}}: array<vec4<u32>>;
 
 struct Block{{m}} {
@@ -71,8 +77,11 @@ struct Block{{m}} {
     #for p in range(layout.pieces)
     piece{{p}}: vec4<u32>,
     #endfor
-    #for g in range(groups)
-    line{{g}}: vec2<f32>,
+    #for g in range(steps)
+    step{{g}}: f32,
+    #endfor
+    floor: f32,
+    #for g in range(format.high_bits if format else 0)
     high{{g}}: u32,
     #endfor
 }
@@ -99,22 +108,21 @@ fn load_block{{m}}(tile: u32, lane: u32, index: u32) -> Block{{m}} {
     let scales = weights{{m}}[{{scales}} + 2u * index + (lane >> 2u)][lane & 3u];
     #endif
 
-    #if groups == 0
+    #if steps == 0
     block.scale = d;
     #elif format.has_floor
-    block.line0 = vec2(unpack_scale(scales), unpack_scale(scales >> 16u));
+    block.step0 = unpack_scale(scales);
+    block.floor = unpack_scale(scales >> 16u);
     #if format.has_factors
     let byte = select(header.y, header.z, (index & 4u) != 0u) >> (8u * (index & 3u));
-    let floor_factor = ((byte >> 2u) & 48u) | ((header.w >> (4u * (index & 7u))) & 15u);
-    block.line0 *= vec2(f32(byte & 63u), -f32(floor_factor));
+    block.step0 *= f32(byte & 63u);
+    block.floor *= -f32(((byte >> 2u) & 48u) | ((header.w >> (4u * (index & 7u))) & 15u));
     #endif
-    #elif format.has_factors
-    let factors = unpack_bytes(weights{{m}}[{{factors}}][(index >> 1u) & 3u] >> (16u * (index & 1u)));
-    #for g in range(groups)
-    block.line{{g}} = d * factors[{{g}}] * vec2(1.0, -{{format.zero}}.0);
-    #endfor
     #else
-    block.line0 = d * vec2(1.0, -{{format.zero}}.0);
+    let factors = unpack_bytes(weights{{m}}[{{factors}}][(index >> 1u) & 3u] >> (16u * (index & 1u)));
+    #for g in range(steps)
+    block.step{{g}} = d * factors[{{g}}];
+    #endfor
     #endif
 
     #for g in range(format.high_bits)
