@@ -6,6 +6,7 @@ use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
 use pooled_protocol::{Millis, decode};
+use pooled_room::budget::Limit;
 use pooled_room::hub::{Appraisals, Http, Listing, Offer};
 use serde::de::DeserializeOwned;
 use web_sys::{RequestInit, UrlSearchParams};
@@ -32,9 +33,10 @@ impl Binary {
     pub async fn offer(
         &self,
         options: &ModelOptions,
+        limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<Listing, Problem> {
-        let url = self.url("offer", options);
+        let url = self.url("offer", options, limit);
         let mut cancel = Cancel(Some(&url));
         let outcome = loop {
             match ask(&url).await? {
@@ -50,13 +52,18 @@ impl Binary {
         Ok(listing)
     }
 
-    pub async fn survey(&self, options: &ModelOptions) -> Result<Appraisals, Problem> {
-        ask(&self.url("survey", options)).await
+    pub async fn survey(
+        &self,
+        options: &ModelOptions,
+        limit: Limit,
+    ) -> Result<Appraisals, Problem> {
+        ask(&self.url("survey", options, limit)).await
     }
 
-    fn url(&self, route: &str, options: &ModelOptions) -> String {
+    fn url(&self, route: &str, options: &ModelOptions, limit: Limit) -> String {
         let query = UrlSearchParams::new().expect("an empty query is valid");
         options.pairs().iter().for_each(|(key, value)| query.append(key, value));
+        limit.cpu_gb.iter().for_each(|gb| query.append("cpu_gb", &gb.to_string()));
         format!("{}{route}?{}", self.base, query.to_string())
     }
 }

@@ -10,9 +10,10 @@ use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{Site, SiteMode};
 use pooled_protocol::view::Progress;
+use pooled_room::budget::Limit;
 use pooled_room::hub::{self, Found, Listing, RemoteFiles, Wanted};
 use pooled_room::loading::Machine;
-use pooled_room::{FileInfo, Source};
+use pooled_room::{Device, FileInfo, Source};
 use wasm_bindgen::JsValue;
 use web_sys::MessageChannel;
 
@@ -20,6 +21,10 @@ use crate::binary::Binary;
 use crate::fetch::Fetch;
 use crate::opfs::{Opfs, OpfsFiles};
 use crate::port::lasting;
+use crate::team;
+
+/// A wasm module has 4.29.
+pub const CPU_GB: f32 = 4.1;
 
 pub struct Tab {
     site: Site,
@@ -49,12 +54,14 @@ impl Machine for Tab {
     async fn obtain(
         &self,
         options: &ModelOptions,
+        limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<(Files, Option<String>), Problem> {
         let remote = |listing: &Listing| Files::Remote(RemoteFiles::new(Fetch, listing));
         if self.site.mode != SiteMode::Public {
             // The binary has the files on this machine, so a copy would only take the space twice.
-            let listing = Binary::new(self.secret.as_ref())?.offer(options, progress).await?;
+            let listing =
+                Binary::new(self.secret.as_ref())?.offer(options, limit, progress).await?;
             return Ok((remote(&listing), None));
         }
         let shelf = Opfs::open().await;
@@ -63,7 +70,8 @@ impl Machine for Tab {
             Found::Listed(listing) => listing,
         };
         let cause = match shelf {
-            Ok(shelf) => match hub::fetch(&Fetch, &shelf, &listing, options, progress).await {
+            Ok(shelf) => match hub::fetch(&Fetch, &shelf, &listing, options, limit, progress).await
+            {
                 Ok(files) => return Ok((Files::Kept(files), None)),
                 Err(problem) if problem.code != Code::StorageFull => return Err(problem),
                 Err(problem) => problem,
@@ -76,9 +84,15 @@ impl Machine for Tab {
         Ok((remote(&listing), Some(notice)))
     }
 
-    /// A wasm module has 4.29.
     fn cpu_gb(&self) -> f32 {
-        4.1
+        CPU_GB
+    }
+
+    fn with_threads(&self, device: Device, threads: Option<u32>) -> Device {
+        match team::size(threads) {
+            members @ 2.. if device.is_cpu() => Device::Team(members, team::recruit),
+            _ => device,
+        }
     }
 
     async fn breathe(&self) {

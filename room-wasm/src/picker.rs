@@ -7,11 +7,12 @@ use futures::{Stream, StreamExt};
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::tab::{FromWorker, Site, SiteMode, Survey, ToWorker};
+use pooled_room::budget::Limit;
 use pooled_room::hub::{Inspected, Shelf, Surveyor};
 
 use crate::binary::Binary;
 use crate::fetch::Fetch;
-use crate::machine::find;
+use crate::machine::{CPU_GB, find};
 use crate::opfs::Opfs;
 use crate::port::Parent;
 
@@ -40,13 +41,18 @@ async fn survey(
     secret: Option<HostSecret>,
     options: &ModelOptions,
 ) -> Survey {
+    let limit = match site.mode {
+        // The binary knows its own CPU.
+        SiteMode::BinaryHosts => Limit::of_host(options),
+        _ => surveyor.limit(options, CPU_GB).await,
+    };
     let models = if site.mode == SiteMode::Public {
         let inspect = async {
             Inspected::found(&Fetch, find(site, shelf, &options.model).await?, options).await
         };
-        surveyor.survey(shelf, options, inspect).await
+        surveyor.survey(shelf, options, limit, inspect).await
     } else {
-        let answer = async { Binary::new(secret.as_ref())?.survey(options).await };
+        let answer = async { Binary::new(secret.as_ref())?.survey(options, limit).await };
         answer.await.unwrap_or_else(|problem| vec![(options.model.clone(), Err(problem))])
     };
     let cached = match shelf {

@@ -25,7 +25,8 @@ pub async fn run(
         ensure!(matches!(relay.scheme(), "http" | "https"), misuse);
         (Origins { local: relay.origin().ascii_serialization(), lan: None, lan_https: None }, None)
     } else {
-        let private = Models::new(options.model.clone(), console).router(&secret);
+        let private =
+            Models::new(options.model.clone(), SiteMode::BinaryHosts, console).router(&secret);
         let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, private };
         let origins = Doors::open(&args.page).await?.serve(owner)?;
         let url = host_url(&secret, &origins, &args.room);

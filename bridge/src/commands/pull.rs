@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use pooled_protocol::options::ModelOptions;
+use pooled_room::budget::Limit;
 use pooled_room::loading::vet;
 use serde_json::json;
 
@@ -11,8 +12,9 @@ use crate::native::repaired;
 
 pub async fn run(args: PullArgs, console: &Console) -> Result<()> {
     let options = ModelOptions::new(args.name.or(args.model).unwrap_or_default());
-    let files = repaired(&options, &|now| console.progress(now), async |_| true).await?;
-    vet(&files, &options).await?;
+    let files =
+        repaired(&options, Limit::default(), &|now| console.progress(now), async |_| true).await?;
+    vet(&files, &options, Limit::default()).await?;
     let path = files.location().display().to_string();
     console.conclude(json!({"event": "pulled", "path": path}), &path);
     Ok(())

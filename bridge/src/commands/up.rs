@@ -8,6 +8,7 @@ use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::ModelName;
 use pooled_protocol::tab::SiteMode;
 use pooled_room::Hosting;
+use pooled_room::budget::Limit;
 use pooled_room::loading::{self, Machine};
 
 use super::bridge::{Api, Membership};
@@ -30,11 +31,11 @@ pub async fn run(
     let doors = Doors::open(&args.page).await?;
     if let (true, ModelName::Path(path)) = (in_browser, &options.model) {
         // The terminal should say what is wrong with a file before a tab opens.
-        loading::vet(&LocalFiles::at(path.as_ref())?, &options).await?;
+        loading::vet(&LocalFiles::at(path.as_ref())?, &options, Limit::of_host(&options)).await?;
     }
 
     let mode = if in_browser { SiteMode::TabHosts } else { SiteMode::BinaryHosts };
-    let models = Models::new(options.model.clone(), console);
+    let models = Models::new(options.model.clone(), mode, console);
     let url = host_url(&secret, &doors.origins, &args.room);
     let (opening_path, handover) = handover::once(url.clone());
     let private = models.clone().router(&secret).merge(handover);
@@ -47,7 +48,8 @@ pub async fn run(
         room = Some(NativeRoom::open(hosting, machine, options, console, true).await?);
     } else if args.room.model.model.is_some() {
         // The download need not wait for the tab.
-        models.offer(options);
+        let limit = Limit::of_host(&options);
+        models.offer(options, limit);
     }
     let (host_url, api_url) = (Some(url), Some(api.origin.clone()));
     Links { secret: &secret, origins: &origins, host_url, api: api_url }.announce(console);

@@ -3,6 +3,7 @@
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
+use pooled_room::budget::Limit;
 use pooled_room::hub::{self, Found, Inspected, Shelf, Wanted};
 use pooled_room::loading::{Machine, vet};
 
@@ -18,12 +19,15 @@ impl Machine for Computer {
     async fn obtain(
         &self,
         options: &ModelOptions,
+        limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<(LocalFiles, Option<String>), Problem> {
         let looks_damaged = async |files: &LocalFiles| {
-            vet(files, options).await.is_err_and(|problem| problem.code == Code::ModelDamaged)
+            vet(files, options, limit)
+                .await
+                .is_err_and(|problem| problem.code == Code::ModelDamaged)
         };
-        Ok((repaired(options, progress, looks_damaged).await?, None))
+        Ok((repaired(options, limit, progress, looks_damaged).await?, None))
     }
 
     /// Nine tenths of the machine's memory, or of its container's.
@@ -43,15 +47,16 @@ impl Machine for Computer {
 /// fetched again if need be.
 pub async fn repaired(
     options: &ModelOptions,
+    limit: Limit,
     progress: &impl Fn(Progress),
     is_suspect: impl AsyncFn(&LocalFiles) -> bool,
 ) -> Result<LocalFiles, Problem> {
     let Some(wanted) = Wanted::of(&options.model) else {
         return LocalFiles::at(options.model.to_string().as_ref());
     };
-    let Obtained { files, is_fresh } = from_hub(&wanted, options, progress).await?;
+    let Obtained { files, is_fresh } = from_hub(&wanted, options, limit, progress).await?;
     if !is_fresh && is_suspect(&files).await && discard_damaged(&files, progress)? {
-        return Ok(from_hub(&wanted, options, progress).await?.files);
+        return Ok(from_hub(&wanted, options, limit, progress).await?.files);
     }
     Ok(files)
 }
@@ -75,6 +80,7 @@ struct Obtained {
 async fn from_hub(
     wanted: &Wanted,
     options: &ModelOptions,
+    limit: Limit,
     progress: &impl Fn(Progress),
 ) -> Result<Obtained, Problem> {
     let (client, cache) = (HubClient::new(), HubCache::standard());
@@ -86,7 +92,7 @@ async fn from_hub(
     for file in &listing.files {
         is_fresh &= !cache.has(&listing, file).await;
     }
-    let files = hub::fetch(&client, &cache, &listing, options, progress).await?;
+    let files = hub::fetch(&client, &cache, &listing, options, limit, progress).await?;
     Ok(Obtained { files, is_fresh })
 }
 

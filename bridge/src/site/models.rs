@@ -17,8 +17,10 @@ use pooled_protocol::encode;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::tab::SiteMode;
 use pooled_protocol::view::{Phase, Progress};
 use pooled_room::Source;
+use pooled_room::budget::Limit;
 use pooled_room::hub::{Appraisals, ListedFile, Listing, Offer, Surveyor, Wanted};
 use pooled_room::loading::Machine;
 use serde_json::json;
@@ -35,6 +37,7 @@ const READ_BYTES: usize = 1 << 20;
 pub struct Models {
     /// The one path on this machine that the tab may ask for: `--model`'s.
     given: ModelName,
+    mode: SiteMode,
     console: Console,
     shared: Arc<Mutex<Shared>>,
     surveyor: Arc<tokio::sync::Mutex<Surveyor>>,
@@ -48,13 +51,20 @@ struct Shared {
 
 struct Job {
     options: ModelOptions,
+    limit: Limit,
     offer: Arc<Mutex<Offer>>,
     abort: AbortHandle,
 }
 
 impl Models {
-    pub fn new(given: ModelName, console: &Console) -> Self {
-        Self { given, console: console.clone(), shared: Arc::default(), surveyor: Arc::default() }
+    pub fn new(given: ModelName, mode: SiteMode, console: &Console) -> Self {
+        Self {
+            given,
+            mode,
+            console: console.clone(),
+            shared: Arc::default(),
+            surveyor: Arc::default(),
+        }
     }
 
     pub fn router(self, secret: &HostSecret) -> Router {
@@ -67,13 +77,13 @@ impl Models {
 
     /// Starts to fetch a model, unless that is under way. An outcome is told once, so asking again
     /// after a failure tries again.
-    pub fn offer(&self, options: ModelOptions) -> Offer {
+    pub fn offer(&self, options: ModelOptions, limit: Limit) -> Offer {
         if let Err(problem) = self.check_allowed(&options.model) {
             return Offer::Failed(problem);
         }
         let mut shared = lock(&self.shared);
-        let job = shared.job.take().filter(|job| job.options == options);
-        let job = job.unwrap_or_else(|| self.start(options));
+        let job = shared.job.take().filter(|job| job.options == options && job.limit == limit);
+        let job = job.unwrap_or_else(|| self.start(options, limit));
         let offer = lock(&job.offer).clone();
         shared.job = matches!(offer, Offer::Preparing(_)).then_some(job);
         offer
@@ -90,26 +100,30 @@ impl Models {
         Ok(())
     }
 
-    async fn survey(self, options: ModelOptions) -> Appraisals {
+    async fn survey(self, options: ModelOptions, mut limit: Limit) -> Appraisals {
         let inspect = async {
             self.check_allowed(&options.model)?;
             inspect(&options).await
         };
-        self.surveyor.lock().await.survey(Some(&HubCache::standard()), &options, inspect).await
+        let mut surveyor = self.surveyor.lock().await;
+        if self.mode == SiteMode::BinaryHosts {
+            limit = surveyor.limit(&options, Computer.cpu_gb()).await;
+        }
+        surveyor.survey(Some(&HubCache::standard()), &options, limit, inspect).await
     }
 
-    fn start(&self, options: ModelOptions) -> Job {
+    fn start(&self, options: ModelOptions, limit: Limit) -> Job {
         let finding = Progress { phase: Phase::Finding, done: 0, total: 0 };
         let offer = Arc::new(Mutex::new(Offer::Preparing(finding)));
         let (abort, registration) = AbortHandle::new_pair();
-        let job = Job { options: options.clone(), offer: offer.clone(), abort };
+        let job = Job { options: options.clone(), limit, offer: offer.clone(), abort };
         let models = self.clone();
         let fetch = move || async move {
             let progress = |now| {
                 models.console.progress(now);
                 *lock(&offer) = Offer::Preparing(now);
             };
-            let outcome = match Computer.obtain(&options, &progress).await {
+            let outcome = match Computer.obtain(&options, limit, &progress).await {
                 Ok((files, _)) => Offer::Ready(models.publish(&options.model, &files)),
                 Err(problem) => {
                     models.console.problem(&problem);
@@ -146,9 +160,17 @@ impl Drop for Job {
 
 type Pairs = Query<Vec<(String, String)>>;
 
-fn options_of(Query(pairs): Pairs) -> Result<ModelOptions, Problem> {
-    let mut options = ModelOptions::new(ModelName::default());
-    pairs.iter().try_for_each(|(key, value)| options.set(key, value)).map(|()| options)
+/// A tab that runs the model on its CPU adds `cpu_gb` to the options.
+fn options_of(Query(pairs): Pairs) -> Result<(ModelOptions, Limit), Problem> {
+    let (mut options, mut cpu_gb) = (ModelOptions::new(ModelName::default()), None);
+    for (key, value) in &pairs {
+        match key.as_str() {
+            "cpu_gb" => cpu_gb = value.parse().ok(),
+            _ => options.set(key, value)?,
+        }
+    }
+    let limit = Limit { gb: options.gb, cpu_gb };
+    Ok((options, limit))
 }
 
 fn uncached(body: Vec<u8>) -> Response {
@@ -156,20 +178,21 @@ fn uncached(body: Vec<u8>) -> Response {
 }
 
 async fn offer(State(models): State<Models>, pairs: Pairs) -> Response {
-    uncached(encode(&options_of(pairs).map_or_else(Offer::Failed, |options| models.offer(options))))
+    let offer = |(options, limit)| models.offer(options, limit);
+    uncached(encode(&options_of(pairs).map_or_else(Offer::Failed, offer)))
 }
 
 /// Ends the download for these options. A later one for others may have begun already.
 async fn cancel(State(models): State<Models>, pairs: Pairs) {
-    let options = options_of(pairs).ok();
+    let options = options_of(pairs).ok().map(|(options, _)| options);
     if lock(&models.shared).job.take_if(|job| Some(&job.options) == options.as_ref()).is_some() {
         models.console.tell(json!({"event": "cancelled"}), "The download is cancelled.");
     }
 }
 
 async fn survey(State(models): State<Models>, pairs: Pairs) -> Result<Response, StatusCode> {
-    let options = options_of(pairs).map_err(|_| StatusCode::BAD_REQUEST)?;
-    let appraisals = on_thread("survey", move || models.survey(options)).await;
+    let (options, limit) = options_of(pairs).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let appraisals = on_thread("survey", move || models.survey(options, limit)).await;
     Ok(uncached(encode(&appraisals.ok_or(StatusCode::INTERNAL_SERVER_ERROR)?)))
 }
 

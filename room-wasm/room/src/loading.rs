@@ -9,22 +9,29 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::BenchSizes;
 use pooled_protocol::view::{ModelView, Phase, Progress};
 
-use crate::{budget, context};
+use crate::budget::{self, Fit, Limit};
 
 /// What a platform provides to the side that runs the model.
 pub trait Machine {
     type Files: Source;
 
     /// The model's files, downloaded if need be, and anything the host should know about them.
+    /// A model beyond `limit` is not downloaded.
     async fn obtain(
         &self,
         options: &ModelOptions,
+        limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<(Self::Files, Option<String>), Problem>;
 
     /// The memory that a model on the CPU may take unless the host sets `gb`. Allocations there
     /// succeed beyond it, and the process is killed later.
     fn cpu_gb(&self) -> f32;
+
+    /// Holds a CPU to the `threads` option.
+    fn with_threads(&self, device: Device, threads: Option<u32>) -> Device {
+        device.with_threads(threads)
+    }
 
     /// Lets messages in. A Worker hears none while it computes.
     async fn breathe(&self);
@@ -46,33 +53,24 @@ pub struct Loaded {
 pub struct Vetted {
     pub(crate) model: Model,
     text: TextAssets,
-    /// The context that was wished for, and those within the host's memory limit, best first.
-    wished: u32,
-    contexts: Vec<u32>,
+    fit: Fit,
 }
 
 /// Reads no weights, so it can run before a download.
-pub async fn vet(files: &impl Source, options: &ModelOptions) -> Result<Vetted, Problem> {
+pub async fn vet(
+    files: &impl Source,
+    options: &ModelOptions,
+    limit: Limit,
+) -> Result<Vetted, Problem> {
     let mut model = Model::open(files, options.quant).await?;
     let text = model.take_text().expect("a model from files has a tokenizer");
     Prompter::check_assets(&text)?;
     let rule = options.model.entry().map(|entry| entry.context);
-    let mut contexts = context::candidates(options.ctx, rule, model.max_context());
-    let (wished, least) = (contexts[0], contexts[contexts.len() - 1]);
-    let needs = |context| model.memory_needed(&StagePlan::whole(&model, context)) as f32 / 1e9;
-    if let Some(gb) = options.gb {
-        contexts.retain(|&context| needs(context) <= gb);
-        if contexts.is_empty() {
-            let (id, needed) = (options.model.id(), needs(least));
-            let message = format!(
-                "{id} needs {needed:.2} GB at a context of {least}, {:.2} GB more than `gb` \
-                 allows: raise `gb` or lower `ctx`.",
-                needed - gb
-            );
-            return Err(Problem::new(Code::RoomShort, message));
-        }
+    let fit = budget::fit(&model, rule, options, limit);
+    if fit.missing > 0 {
+        return Err(limit.refusal(&options.model.id(), fit.plans[0].context, fit.missing));
     }
-    Ok(Vetted { model, text, wished, contexts })
+    Ok(Vetted { model, text, fit })
 }
 
 pub async fn load(
@@ -82,28 +80,50 @@ pub async fn load(
 ) -> Result<Loaded, Problem> {
     // The device first: nobody should download gigabytes to learn that there is no GPU.
     let (device, device_notice) = Device::choose(options.executor).await?;
-    let device = device.with_threads(options.threads);
-    let own_limit = (device.is_cpu() && options.gb.is_none()).then(|| machine.cpu_gb());
-    let options = &ModelOptions { gb: options.gb.or(own_limit), ..options.clone() };
-    let explain = |problem: Problem| match own_limit {
-        Some(gb) if problem.code == Code::RoomShort => {
-            too_large_for_cpu(options, gb, &device_notice)
+    let device = machine.with_threads(device, options.threads);
+    let limit = Limit { gb: options.gb, cpu_gb: device.is_cpu().then(|| machine.cpu_gb()) };
+    let with_device = |problem: Problem| match &device_notice {
+        Some(why) if problem.code == Code::RoomShort => {
+            Problem::new(problem.code, format!("{} {why}", problem.message))
         }
         _ => problem,
     };
-    let (files, files_notice) = machine.obtain(options, progress).await.map_err(explain)?;
-    let Vetted { model, text, wished, contexts } = vet(&files, options).await.map_err(explain)?;
-    let mut contexts = contexts.into_iter().peekable();
-    let (mut stage, context) = loop {
-        let context = contexts.next().expect("the last context ends the loop");
-        match load_whole(&model, &files, context, &device, progress).await {
-            Err(problem) if problem.code == Code::OutOfMemory && contexts.peek().is_some() => {}
-            result => break (result?, context),
+    let (files, files_notice) =
+        machine.obtain(options, limit, progress).await.map_err(with_device)?;
+    let Vetted { model, text, fit } = vet(&files, options, limit).await.map_err(with_device)?;
+    let (mut plans, mut no_draft) = (fit.plans.into_iter().peekable(), "Memory is short for");
+    let (stage, context) = loop {
+        let plan = plans.next().expect("the last plan ends the loop");
+        let mut stage = match load_plan(&model, &files, &plan, &device, progress).await {
+            Err(problem) if problem.code == Code::OutOfMemory && plans.peek().is_some() => continue,
+            // A fault of the trunk shows again.
+            Err(problem) if problem.code == Code::ModelDamaged && plan.draft => {
+                no_draft = "The file is damaged in";
+                continue;
+            }
+            result => result?,
+        };
+        // Last, so that they never cost the model its context.
+        match budget::allocate(&mut stage, &model, &plan, limit.bytes_with_extras()).await {
+            Err(problem) if problem.code == Code::OutOfMemory && plan.draft => {}
+            result => break (result.map(|()| stage)?, plan.context),
         }
     };
-    // Last, so that they never cost the model its context.
-    budget::allocate(&mut stage, &model, context, budget::limit(options, device.is_cpu())).await?;
-    let context_notice = match options.ctx {
+    let draft_notice = (budget::wants_draft(&model, options) && !stage.can_draft())
+        .then(|| format!("{no_draft} the model's draft layer, so answers may be slower."));
+    let context_notice = context_notice(options.ctx, fit.wished, context);
+    let notices = [device_notice, files_notice, context_notice, draft_notice];
+    let view = ModelView {
+        id: options.model.id(),
+        context: Some(context),
+        device: device.describe(),
+        notices: notices.into_iter().flatten().collect(),
+    };
+    Ok(Loaded { stage, context, text, view })
+}
+
+fn context_notice(asked: Option<u32>, wished: u32, context: u32) -> Option<String> {
+    match asked {
         None if context < wished => {
             Some(format!("Memory is short for a context of {wished}, so it is {context}."))
         }
@@ -111,24 +131,7 @@ pub async fn load(
             Some(format!("The context is {context}, the nearest to {asked} that this model takes."))
         }
         _ => None,
-    };
-    let view = ModelView {
-        id: options.model.id(),
-        context: Some(context),
-        device: device.describe(),
-        notices: [device_notice, files_notice, context_notice].into_iter().flatten().collect(),
-    };
-    Ok(Loaded { stage, context, text, view })
-}
-
-fn too_large_for_cpu(options: &ModelOptions, gb: f32, why_cpu: &Option<String>) -> Problem {
-    let message = format!(
-        "{} needs more than the {gb:.1} GB that it can have on this CPU: lower `ctx`, or pick a \
-         smaller model. {}",
-        options.model.id(),
-        why_cpu.as_deref().unwrap_or_default()
-    );
-    Problem::new(Code::RoomShort, message.trim_end())
+    }
 }
 
 /// Loads a model, or the shapes of `synthetic:ID`, and times it.
@@ -142,37 +145,33 @@ pub async fn measure(
         return Err(Problem::new(Code::BadOption, "`prompt` and `decode` must each be 1 or more."));
     }
     let (device, _) = Device::choose(options.executor).await?;
-    let device = device.with_threads(options.threads);
+    let device = machine.with_threads(device, options.threads);
     let context = bench::context_needed(sizes);
     let (model, mut stage);
     if let ModelName::Path(name) = &options.model
         && let Some(id) = name.strip_prefix("synthetic:")
     {
         model = Model::synthetic(id, options.quant)?;
-        check_sizes(&model, context)?;
-        stage = load_whole(&model, &NoFiles, context, &device, progress).await?;
+        bench::check(&model, sizes)?;
+        stage = load_plan(&model, &NoFiles, &StagePlan::whole(&model, context), &device, progress)
+            .await?;
     } else {
-        let (files, _) = machine.obtain(options, progress).await?;
+        let (files, _) = machine.obtain(options, Limit::of_host(options), progress).await?;
         model = Model::open(&files, options.quant).await?;
-        check_sizes(&model, context)?;
-        stage = load_whole(&model, &files, context, &device, progress).await?;
+        bench::check(&model, sizes)?;
+        stage = load_plan(&model, &files, &StagePlan::whole(&model, context), &device, progress)
+            .await?;
     }
     bench::run(&model, &mut stage, &device, sizes).await
 }
 
-fn check_sizes(model: &Model, context: u32) -> Result<(), Problem> {
-    let most = model.max_context();
-    let message = format!("This model holds {most} tokens: lower `depth`, `prompt` or `decode`.");
-    if context > most { Err(Problem::new(Code::BadOption, message)) } else { Ok(()) }
-}
-
-async fn load_whole(
+async fn load_plan(
     model: &Model,
     files: &impl Source,
-    context: u32,
+    plan: &StagePlan,
     device: &Device,
     progress: &impl Fn(Progress),
 ) -> Result<LoadedStage, Problem> {
     let loaded = |done, total| progress(Progress { phase: Phase::Loading, done, total });
-    LoadedStage::load(model, files, &StagePlan::whole(model, context), device, loaded).await
+    LoadedStage::load(model, files, plan, device, loaded).await
 }

@@ -14,6 +14,7 @@ use pooled_protocol::options::ModelOptions;
 use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::view::Progress;
+use pooled_room::budget::Limit;
 use pooled_room::loading::Machine;
 
 use crate::stage::{Script, ScriptedStage};
@@ -31,9 +32,10 @@ impl Machine for Scripted {
     async fn obtain(
         &self,
         options: &ModelOptions,
+        limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<(Self::Files, Option<String>), Problem> {
-        Computer.obtain(options, progress).await
+        Computer.obtain(options, limit, progress).await
     }
 
     fn cpu_gb(&self) -> f32 {

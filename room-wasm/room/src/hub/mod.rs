@@ -21,6 +21,8 @@ use serde::{Deserialize, Serialize};
 pub use shelf::{Draft, Shelf, merge_revisions};
 pub use survey::{Appraisals, Inspected, Surveyor};
 
+use crate::budget::Limit;
+
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 
 /// What `pooled up`, which downloads for its tab, says of a model.
@@ -66,11 +68,12 @@ pub async fn fetch<S: Shelf>(
     shelf: &S,
     listing: &Listing,
     options: &ModelOptions,
+    limit: Limit,
     progress: &impl Fn(Progress),
 ) -> Result<S::Files, Problem> {
     for file in &listing.files {
         if !shelf.has(listing, file).await {
-            crate::loading::vet(&RemoteFiles::new(http, listing), options).await?;
+            crate::loading::vet(&RemoteFiles::new(http, listing), options, limit).await?;
             break;
         }
     }

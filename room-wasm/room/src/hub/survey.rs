@@ -1,14 +1,14 @@
 //! What each of the picker's models takes, judged before any download.
 
-use pooled_engine::{Model, Source, StagePlan};
+use pooled_engine::{Device, Model, Source};
 use pooled_protocol::catalogue::{CATALOGUE, Entry};
 use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{Appraisal, CachedModel};
 
 use super::{Found, Http, Listing, RemoteFiles, Shelf};
+use crate::budget::{self, Limit};
 use crate::loading::vet;
-use crate::{budget, context};
 
 pub type Appraisals = Vec<(ModelName, Result<Appraisal, Problem>)>;
 
@@ -16,6 +16,8 @@ pub type Appraisals = Vec<(ModelName, Result<Appraisal, Problem>)>;
 #[derive(Default)]
 pub struct Surveyor {
     last: Option<Inspected>,
+    /// Whether `executor=auto` takes the CPU here, once that has been asked.
+    lacks_gpu: Option<bool>,
 }
 
 /// A model outside the catalogue, whose header has been read.
@@ -29,7 +31,7 @@ pub struct Inspected {
 
 impl Inspected {
     pub async fn local(files: &impl Source, options: &ModelOptions) -> Result<Self, Problem> {
-        let model = vet(files, &ModelOptions { gb: None, ..options.clone() }).await?.model;
+        let model = vet(files, options, Limit::default()).await?.model;
         let bytes = files.files().iter().fold(0u64, |sum, file| sum.saturating_add(file.size));
         Ok(Self { key: (options.model.clone(), options.quant), model, bytes, listing: None })
     }
@@ -50,12 +52,26 @@ impl Inspected {
 }
 
 impl Surveyor {
+    /// The limit of a model that runs on this side, whose CPU can have `cpu_gb`.
+    pub async fn limit(&mut self, options: &ModelOptions, cpu_gb: f32) -> Limit {
+        let on_cpu = match (options.executor, self.lacks_gpu) {
+            (ExecutorChoice::Auto, Some(known)) => known,
+            (ExecutorChoice::Auto, None) => {
+                let chosen = Device::choose(ExecutorChoice::Auto).await;
+                *self.lacks_gpu.insert(chosen.is_ok_and(|(device, _)| device.is_cpu()))
+            }
+            (choice, _) => choice == ExecutorChoice::Cpu,
+        };
+        Limit { gb: options.gb, cpu_gb: on_cpu.then_some(cpu_gb) }
+    }
+
     /// The catalogue, from its shapes and with no network; then `options.model` if it is another,
     /// for which `inspect` may be awaited.
     pub async fn survey(
         &mut self,
         shelf: Option<&impl Shelf>,
         options: &ModelOptions,
+        limit: Limit,
         inspect: impl Future<Output = Result<Inspected, Problem>>,
     ) -> Appraisals {
         let cached = match shelf {
@@ -63,11 +79,11 @@ impl Surveyor {
             None => Vec::new(),
         };
         let of_entry = |entry: &Entry| {
-            (ModelName::Catalogue(entry.id.into()), appraise_entry(entry, &cached, options))
+            (ModelName::Catalogue(entry.id.into()), appraise_entry(entry, &cached, options, limit))
         };
         let mut models: Appraisals = CATALOGUE.iter().map(of_entry).collect();
         if options.model.entry().is_none() {
-            models.push((options.model.clone(), self.other(shelf, options, inspect).await));
+            models.push((options.model.clone(), self.other(shelf, options, limit, inspect).await));
         }
         let rest = |appraisal: &Appraisal| appraisal.download - appraisal.cached;
         let most = models.iter().filter_map(|(_, known)| known.as_ref().ok()).map(rest).max();
@@ -83,6 +99,7 @@ impl Surveyor {
         &mut self,
         shelf: Option<&impl Shelf>,
         options: &ModelOptions,
+        limit: Limit,
         inspect: impl Future<Output = Result<Inspected, Problem>>,
     ) -> Result<Appraisal, Problem> {
         self.last.take_if(|last| last.key != (options.model.clone(), options.quant));
@@ -95,7 +112,7 @@ impl Surveyor {
             (Some(listing), Some(shelf)) => shelf.extent(listing).await.bytes,
             (Some(_), None) => 0,
         };
-        Ok(Appraisal { download: *bytes, cached, ..appraise_memory(model, None, options) })
+        Ok(Appraisal { download: *bytes, cached, ..budget::appraise(model, None, options, limit) })
     }
 }
 
@@ -103,32 +120,16 @@ fn appraise_entry(
     entry: &Entry,
     cached: &[CachedModel],
     options: &ModelOptions,
+    limit: Limit,
 ) -> Result<Appraisal, Problem> {
     let model = Model::synthetic(entry.id, entry.stored_as.unwrap_or(options.quant))?;
     let cached = match cached.iter().find(|model| model.name.entry() == Some(entry)) {
         Some(model) => entry.bytes.saturating_sub(model.missing),
         None => 0,
     };
-    Ok(Appraisal { download: entry.bytes, cached, ..appraise_memory(&model, Some(entry), options) })
-}
-
-/// At the context that the model would get: the best within `gb`, or else the least.
-fn appraise_memory(model: &Model, entry: Option<&Entry>, options: &ModelOptions) -> Appraisal {
-    let rule = entry.map(|entry| entry.context);
-    let at = |context| {
-        let least_memory = model.memory_needed(&StagePlan::whole(model, context));
-        let limit = budget::limit(options, options.executor == ExecutorChoice::Cpu);
-        let memory = budget::memory_taken(model, context, limit);
-        let missing = |gb| least_memory.saturating_sub((f64::from(gb) * 1e9) as u64);
-        Appraisal {
-            context,
-            memory,
-            least_memory,
-            memory_missing: options.gb.map(missing),
-            ..Default::default()
-        }
-    };
-    let candidates = context::candidates(options.ctx, rule, model.max_context());
-    let appraisals = candidates.into_iter().map(at);
-    appraisals.min_by_key(|appraisal| appraisal.memory_missing).expect("there is a context")
+    Ok(Appraisal {
+        download: entry.bytes,
+        cached,
+        ..budget::appraise(&model, Some(entry.context), options, limit)
+    })
 }

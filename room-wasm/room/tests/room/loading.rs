@@ -1,15 +1,28 @@
+use std::ops::Range;
+
 use futures::executor::block_on;
-use pooled_engine::fixtures::{self, Arch, Files};
-use pooled_engine::{Model, StagePlan, WeightType};
-use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant};
+use pooled_engine::fixtures::{self, Arch, Files, Gguf};
+use pooled_engine::{FileInfo, Model, Source, StagePlan, WeightType};
+use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant, Speculate};
 use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{ModelView, Progress};
-use pooled_room::budget::{checkpoints, memory_taken, slots};
+use pooled_room::budget::{Limit, appraise, checkpoints, memory_taken, slots};
+use pooled_room::hub::Surveyor;
 use pooled_room::loading::{Machine, load};
 
 /// Has a tiny model, whatever is asked for.
-pub struct Tiny(pub Arch);
+pub struct Tiny(Vec<u8>);
+
+impl Tiny {
+    pub fn new(arch: Arch) -> Self {
+        Self(fixtures::gguf(arch, WeightType::Q8_0, 1))
+    }
+
+    fn model(&self) -> Model {
+        block_on(Model::open(&Files::gguf(self.0.clone()), Quant::Q8_0)).unwrap()
+    }
+}
 
 impl Machine for Tiny {
     type Files = Files;
@@ -17,9 +30,10 @@ impl Machine for Tiny {
     async fn obtain(
         &self,
         _: &ModelOptions,
+        _: Limit,
         _: &impl Fn(Progress),
     ) -> Result<(Files, Option<String>), Problem> {
-        Ok((files(self.0), None))
+        Ok((Files::gguf(self.0.clone()), None))
     }
 
     fn cpu_gb(&self) -> f32 {
@@ -29,17 +43,26 @@ impl Machine for Tiny {
     async fn breathe(&self) {}
 }
 
-fn files(arch: Arch) -> Files {
-    Files::gguf(fixtures::gguf(arch, WeightType::Q8_0, 1))
+/// Just enough for `bytes`.
+fn gb_for(bytes: u64) -> f32 {
+    ((bytes as f64 / 1e9) as f32).next_up()
+}
+
+fn on_cpu(gb: Option<f32>) -> ModelOptions {
+    ModelOptions { gb, executor: ExecutorChoice::Cpu, ..ModelOptions::new(ModelName::default()) }
+}
+
+/// Outside the catalogue, which would cap the context.
+fn of_path(ctx: u32) -> ModelOptions {
+    ModelOptions { model: ModelName::Path("tiny".into()), ctx: Some(ctx), ..on_cpu(None) }
 }
 
 /// Under the name of `qwen3-1.7b`, with just the memory for a context of `affordable`.
 fn start(ctx: Option<u32>, affordable: u32) -> Result<ModelView, Problem> {
-    let model = block_on(Model::open(&files(Arch::Qwen3), Quant::Q8_0)).unwrap();
-    let gb = model.memory_needed(&StagePlan::whole(&model, affordable)) as f32 / 1e9;
-    let defaults = ModelOptions::new(ModelName::default());
-    let options = ModelOptions { ctx, gb: Some(gb), executor: ExecutorChoice::Cpu, ..defaults };
-    block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).map(|loaded| loaded.view)
+    let model = Tiny::new(Arch::Qwen3).model();
+    let gb = gb_for(model.memory_needed(&StagePlan::whole(&model, affordable)));
+    let options = ModelOptions { ctx, ..on_cpu(Some(gb)) };
+    block_on(load(&Tiny::new(Arch::Qwen3), &options, &|_| {})).map(|loaded| loaded.view)
 }
 
 #[test]
@@ -70,32 +93,36 @@ fn slots_hold_four_small_contexts_or_one_large() {
     ];
     for (id, context, expected) in cases {
         let model = Model::synthetic(id, Quant::Q8_0).unwrap();
-        assert_eq!(slots(&model, context, u64::MAX), expected, "{id} at {context}");
+        assert_eq!(
+            slots(&model, &StagePlan::whole(&model, context), u64::MAX),
+            expected,
+            "{id} at {context}"
+        );
     }
 }
 
 #[test]
 fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
-    let model = block_on(Model::open(&files(Arch::Qwen3), Quant::Q8_0)).unwrap();
+    let model = Tiny::new(Arch::Qwen3).model();
     let plan = StagePlan::whole(&model, 16_384);
-    let (needed, slot) = (model.memory_needed(&plan) as f32, model.slot_bytes(&plan) as f32);
-    for (room, expected) in [(Some(0.0), 0), (Some(5.5), 5), (None, 4 * 64 + 1)] {
-        let gb = room.map(|slots| (needed + slots * slot) / 1e9);
-        let defaults = ModelOptions::new(ModelName::default());
-        let options = ModelOptions { gb, executor: ExecutorChoice::Cpu, ..defaults };
-        let loaded = block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).unwrap();
+    let (needed, slot) = (model.memory_needed(&plan), model.slot_bytes(&plan));
+    for (room, expected) in [(Some(0), 0), (Some(11 * slot / 2), 5), (None, 4 * 64 + 1)] {
+        let options = on_cpu(room.map(|spare| gb_for(needed + spare)));
+        let loaded = block_on(load(&Tiny::new(Arch::Qwen3), &options, &|_| {})).unwrap();
         assert_eq!((loaded.context, loaded.stage.slots()), (16_384, expected));
     }
 }
 
 #[test]
 fn the_cpu_is_held_to_the_machines_memory_unless_the_host_says_otherwise() {
-    let defaults = ModelOptions::new(ModelName::Path("tiny".into()));
-    let options = ModelOptions { ctx: Some(262_144), executor: ExecutorChoice::Cpu, ..defaults };
-    let refusal = block_on(load(&Tiny(Arch::Qwen3), &options, &|_| {})).err().unwrap();
+    let options = of_path(262_144);
+    let refusal = block_on(load(&Tiny::new(Arch::Qwen3), &options, &|_| {})).err().unwrap();
     assert!(refusal.message.contains("more than the 0.5 GB that it can have"), "{refusal}");
     let insisting = ModelOptions { gb: Some(1.0), ..options };
-    assert_eq!(block_on(load(&Tiny(Arch::Qwen3), &insisting, &|_| {})).unwrap().context, 262_144);
+    assert_eq!(
+        block_on(load(&Tiny::new(Arch::Qwen3), &insisting, &|_| {})).unwrap().context,
+        262_144
+    );
 }
 
 #[test]
@@ -103,23 +130,124 @@ fn checkpoints_take_little_over_a_gigabyte() {
     let cases = [("qwen3-1.7b", None), ("qwen3.8-27b", Some(8)), ("qwen3.6-35b-moe", Some(16))];
     for (id, expected) in cases {
         let model = Model::synthetic(id, Quant::Q4_0).unwrap();
-        assert_eq!(checkpoints(&model, 16_384, u64::MAX), expected, "{id}");
+        assert_eq!(
+            checkpoints(&model, &StagePlan::whole(&model, 16_384), u64::MAX),
+            expected,
+            "{id}"
+        );
     }
 }
 
 #[test]
 fn three_checkpoints_are_needed_and_more_share_what_is_left_with_the_slots() {
-    let model = block_on(Model::open(&files(Arch::Qwen35), Quant::Q8_0)).unwrap();
+    let model = Tiny::new(Arch::Qwen35).model();
     let plan = StagePlan::whole(&model, 16_384);
     let (needed, each) = (model.memory_needed(&plan), model.checkpoint_bytes(&plan));
     for (spare, expected) in [(0, 3), (9 * each, 7), (1 << 30, 16)] {
-        let (gb, executor) = (Some((needed + spare) as f32 / 1e9), ExecutorChoice::Cpu);
-        let options = ModelOptions { gb, executor, ..ModelOptions::new(ModelName::default()) };
-        let loaded = block_on(load(&Tiny(Arch::Qwen35), &options, &|_| {})).unwrap();
+        let options = on_cpu(Some(gb_for(needed + spare)));
+        let loaded = block_on(load(&Tiny::new(Arch::Qwen35), &options, &|_| {})).unwrap();
         assert_eq!((loaded.context, loaded.stage.checkpoints()), (16_384, Some(expected)));
         let slots = u64::from(loaded.stage.slots()) * model.slot_bytes(&plan);
         let cache = slots + u64::from(expected - 3) * each;
         assert!(cache <= spare);
-        assert_eq!(memory_taken(&model, 16_384, needed + spare), needed + cache);
+        assert_eq!(memory_taken(&model, &plan, needed + spare), needed + cache);
     }
+}
+
+#[test]
+fn the_draft_layer_is_loaded_only_where_it_costs_no_context() {
+    let tiny = Tiny(Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1).to_bytes());
+    let model = tiny.model();
+    let just = |context, draft| {
+        Some(gb_for(model.memory_needed(&StagePlan { draft, ..StagePlan::whole(&model, context) })))
+    };
+    let cases = [
+        (None, Speculate::Auto, (16_384, true, false)),
+        (None, Speculate::Off, (16_384, false, false)),
+        (just(16_384, true), Speculate::Auto, (16_384, true, false)),
+        (just(16_384, false), Speculate::Auto, (16_384, false, true)),
+        (just(8_192, false), Speculate::Auto, (8_192, false, true)),
+    ];
+    for (gb, speculate, expected) in cases {
+        let loaded =
+            block_on(load(&tiny, &ModelOptions { speculate, ..on_cpu(gb) }, &|_| {})).unwrap();
+        let told = loaded.view.notices.iter().any(|it| it.contains("short for the model's draft"));
+        assert_eq!((loaded.context, loaded.stage.can_draft(), told), expected, "{gb:?}");
+    }
+    // The CPU's own 0.5 GB hold one layer's cache of this context, and not two.
+    let loaded = block_on(load(&tiny, &of_path(150_016), &|_| {})).unwrap();
+    assert_eq!((loaded.context, loaded.stage.can_draft()), (150_016, false));
+}
+
+#[test]
+fn a_damaged_draft_layer_is_left_out_and_a_damaged_trunk_refused() {
+    let with_nan_in = |name: &str| {
+        let mut file = Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1);
+        file.tensors.iter_mut().find(|tensor| tensor.name == name).unwrap().bytes.fill(0xff);
+        block_on(load(&Tiny(file.to_bytes()), &on_cpu(None), &|_| {}))
+    };
+    let loaded = with_nan_in("blk.4.attn_k.weight").unwrap();
+    assert!(!loaded.stage.can_draft() && loaded.view.notices[0].contains("damaged"));
+    assert_eq!(with_nan_in("blk.3.attn_k.weight").err().unwrap().code, Code::ModelDamaged);
+}
+
+/// Runs out of memory at the file's last tensor, which is the draft layer's.
+struct Cramped(Files);
+
+impl Source for Cramped {
+    fn files(&self) -> &[FileInfo] {
+        self.0.files()
+    }
+
+    async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem> {
+        if range.end == self.files()[file].size {
+            return Err(Problem::new(Code::OutOfMemory, "Full."));
+        }
+        self.0.read(file, range).await
+    }
+}
+
+impl Machine for Cramped {
+    type Files = Self;
+
+    async fn obtain(
+        &self,
+        _: &ModelOptions,
+        _: Limit,
+        _: &impl Fn(Progress),
+    ) -> Result<(Self, Option<String>), Problem> {
+        Ok((Self(Files::gguf(self.0.read(0, 0..self.files()[0].size).await?)), None))
+    }
+
+    fn cpu_gb(&self) -> f32 {
+        f32::INFINITY
+    }
+
+    async fn breathe(&self) {}
+}
+
+#[test]
+fn memory_that_runs_out_costs_the_draft_layer_before_the_context() {
+    let file = Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1).to_bytes();
+    let loaded = block_on(load(&Cramped(Files::gguf(file)), &on_cpu(None), &|_| {})).unwrap();
+    assert_eq!((loaded.context, loaded.stage.can_draft()), (16_384, false));
+    assert!(loaded.view.notices[0].contains("short for the model's draft layer"));
+}
+
+#[test]
+fn the_picker_counts_the_draft_layer_and_the_cpus_limit() {
+    let of_27b = |options: ModelOptions, cpu_gb| {
+        let limit = block_on(Surveyor::default().limit(&options, cpu_gb));
+        appraise(&Model::synthetic("qwen3.8-27b", Quant::Q4_0).unwrap(), None, &options, limit)
+    };
+    let drafting = of_27b(on_cpu(None), 64.0);
+    let plain = of_27b(ModelOptions { speculate: Speculate::Off, ..on_cpu(None) }, 64.0);
+    assert!(drafting.memory > plain.memory + 250_000_000);
+    assert_eq!((drafting.least_memory, drafting.memory_missing), (plain.least_memory, None));
+
+    let short = of_27b(on_cpu(None), 8.0);
+    assert_eq!(short.memory_missing, Some(short.least_memory - 8_000_000_000));
+    assert_eq!(of_27b(on_cpu(Some(64.0)), 8.0).memory_missing, Some(0));
+    let on_gpu = ModelOptions { executor: ExecutorChoice::Gpu, ..on_cpu(None) };
+    assert_eq!(of_27b(on_gpu, 8.0).memory_missing, None);
 }
