@@ -9,8 +9,9 @@ use pooled_engine::fixtures::{Arch, Files};
 use pooled_protocol::options::{ExecutorChoice, Quant};
 
 use crate::cases::*;
-use crate::oracle::Oracle;
+use crate::guesses::draft_error;
 use crate::oracle::Reference::{Exact, NumPy};
+use crate::oracle::{Layer, Oracle};
 use crate::ring::{Ring, prompt};
 
 pub fn tiny(oracle: &Oracle) -> Result<()> {
@@ -25,6 +26,26 @@ pub fn tiny(oracle: &Oracle) -> Result<()> {
             let expected = oracle.expected(&file, probe, Exact)?;
             let model = format!("Random `{}`, {} tokens, {quant}", arch.name(), probe.tokens.len());
             table.compare(&model, (&file, Quant::None), quantized, probe, &expected)?;
+        }
+    }
+    table.finish()
+}
+
+pub fn draft_layers(oracle: &Oracle) -> Result<()> {
+    let mut table = Table::new("llama.cpp")?;
+    let probe = Probe { stride: 1, ..Probe::tiny() };
+    for (quant, quantized) in [("mixed", true), ("catalogue", true), ("f32", false)] {
+        for arch in [Arch::Qwen35Moe, Arch::Qwen35] {
+            let file = oracle.random(arch, quant, "tiny")?;
+            let expected = oracle.expected_of(Layer::Draft, &file, &probe, Exact)?;
+            let files = Files::copy_of(&file)?;
+            let errors = table.devices.each_ref().map(|device| {
+                let error =
+                    draft_error(&mut Ring::drafting(&files, device), &probe, &expected.logits);
+                [error, tolerance(device, quantized, expected.own_error)]
+            });
+            let model = format!("Draft layer of a random `{}`, 31 tokens, {quant}", arch.name());
+            table.print(&model, expected.own_error, errors);
         }
     }
     table.finish()

@@ -11,7 +11,7 @@ use pooled_protocol::options::Quant;
 
 use crate::cases::{Probe, SEED, sha256, tolerance};
 use crate::compare::Table;
-use crate::oracle::{Oracle, Reference};
+use crate::oracle::{Layer, Oracle, Reference};
 use crate::ring::{Ring, largest_difference};
 
 const DEPTH: usize = 60_200;
@@ -29,7 +29,8 @@ pub fn compare(oracle: &Oracle) -> Result<()> {
     for arch in Arch::ALL {
         let (bytes, path) = (model(arch), oracle.scratch("deep.gguf"));
         fs::write(&path, &bytes)?;
-        let expected = oracle.logits((&path, &sha256(&bytes)), &probe, Reference::Exact)?;
+        let expected =
+            oracle.logits(Layer::Trunk, (&path, &sha256(&bytes)), &probe, Reference::Exact)?;
         let files = Files::gguf(bytes);
         let [mut cpu, mut gpu] = table.devices.each_ref().map(|device| load(&files, device));
         // The error where the prompt has been read from `first` up to `DEPTH`.

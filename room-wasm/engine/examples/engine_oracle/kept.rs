@@ -4,11 +4,12 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use pooled_engine::WeightType;
-use pooled_engine::fixtures::{self, Arch};
+use pooled_engine::fixtures::{self, Arch, Gguf};
 
 use crate::cases::*;
-use crate::oracle::Oracle;
+use crate::guesses::{DRAFT_CASES, draft_case_name};
 use crate::oracle::Reference::Exact;
+use crate::oracle::{Layer, Oracle};
 use crate::ring::largest_difference;
 
 pub fn check(oracle: &Oracle) -> Result<()> {
@@ -53,6 +54,14 @@ fn answers(oracle: &Oracle) -> Result<Answers> {
         answers.models.insert(
             case_name(arch.name(), weight_type),
             oracle.expected(&file, &Probe::tiny(), Exact)?,
+        );
+    }
+    for (arch, weight_type) in DRAFT_CASES {
+        let file = oracle.scratch("generated.gguf");
+        fs::write(&file, Gguf::with_draft(arch, weight_type, SEED).to_bytes())?;
+        answers.models.insert(
+            draft_case_name(arch, weight_type),
+            oracle.expected_of(Layer::Draft, &file, &Probe::draft(), Exact)?,
         );
     }
     for (_, weight_type) in SMOLLM2_TYPES {

@@ -9,6 +9,8 @@
 mod cases;
 mod compare;
 mod deep;
+#[path = "../../tests/engine_model/guesses.rs"]
+mod guesses;
 mod kept;
 mod oracle;
 #[path = "../../tests/engine_model/ring.rs"]
@@ -22,13 +24,14 @@ use tempfile::TempDir;
 use self::oracle::Oracle;
 
 const USAGE: &str = "usage: engine_oracle SCRIPTS PYTHON [--keep FOLDER] [--rewrite | PART...], \
-                     where the parts are kept, tiny, smollm2, real and deep";
+                     where the parts are kept, tiny, draft, smollm2, real and deep";
 
 type Part = fn(&Oracle) -> Result<()>;
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("kept", kept::check),
     ("tiny", compare::tiny),
+    ("draft", compare::draft_layers),
     ("smollm2", compare::smollm2),
     ("real", compare::real_widths),
     ("deep", deep::compare),

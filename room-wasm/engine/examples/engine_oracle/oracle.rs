@@ -29,6 +29,13 @@ pub enum Reference {
     NumPy,
 }
 
+/// Whose logits are asked for.
+#[derive(Clone, Copy)]
+pub enum Layer {
+    Trunk,
+    Draft,
+}
+
 impl Oracle {
     pub fn new(scripts: &str, python: &str, folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
@@ -71,9 +78,19 @@ impl Oracle {
     }
 
     pub fn expected(&self, file: &Path, probe: &Probe, exact: Reference) -> Result<Expected> {
+        self.expected_of(Layer::Trunk, file, probe, exact)
+    }
+
+    pub fn expected_of(
+        &self,
+        layer: Layer,
+        file: &Path,
+        probe: &Probe,
+        exact: Reference,
+    ) -> Result<Expected> {
         let sha256 = sha256(&fs::read(file)?);
-        let logits = self.logits((file, &sha256), probe, exact)?;
-        let own = self.logits((file, &sha256), probe, Reference::AsStored)?;
+        let logits = self.logits(layer, (file, &sha256), probe, exact)?;
+        let own = self.logits(layer, (file, &sha256), probe, Reference::AsStored)?;
         Ok(Expected { sha256, own_error: largest_difference(&own, &logits), logits })
     }
 
@@ -102,6 +119,7 @@ impl Oracle {
     /// Of a file with its hash.
     pub fn logits(
         &self,
+        layer: Layer,
         (file, hash): (&Path, &str),
         probe: &Probe,
         reference: Reference,
@@ -109,11 +127,16 @@ impl Oracle {
         #[derive(serde::Deserialize)]
         struct Printed {
             logits: Vec<Vec<f32>>,
+            mtp_logits: Option<Vec<Vec<f32>>>,
         }
         let script = match reference {
             Reference::Exact => &["logits.py", "--dequant"][..],
             Reference::AsStored => &["logits.py", "--kv=f16"],
             Reference::NumPy => &["reference.py"],
+        };
+        let script = match layer {
+            Layer::Trunk => script,
+            Layer::Draft => &[script, &["--mtp"]].concat(),
         };
         let (tokens, first) = (format!("{:?}", probe.tokens), probe.positions[0]);
         let question = sha256(format!("{script:?} {hash} {tokens} {first}").as_bytes());
@@ -125,7 +148,11 @@ impl Oracle {
             let flags = [&last, &format!("--tokens=@{}", prompt.display()), "-o"];
             self.run(&[script, &flags].concat(), &[&out, file])?;
         }
-        let Printed { logits } = serde_json::from_slice(&fs::read(out)?)?;
+        let Printed { logits, mtp_logits } = serde_json::from_slice(&fs::read(out)?)?;
+        let logits = match layer {
+            Layer::Trunk => logits,
+            Layer::Draft => mtp_logits.context("the script gave no logits of the draft layer")?,
+        };
         let rows: Vec<_> = probe.positions.iter().map(|at| logits[at - first].clone()).collect();
         Ok(probe.extract(&rows))
     }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use futures::executor::block_on;
 use pooled_engine::fixtures::{self, Arch, Files};
+use pooled_engine::gpu::{Gpu, Variant};
 use pooled_engine::{Device, WeightType};
 use pooled_protocol::options::Quant;
 
@@ -11,7 +13,7 @@ use crate::cases::*;
 use crate::ring::Ring;
 use crate::{GPU, both_devices, open_gpu};
 
-static ANSWERS: LazyLock<Answers> = LazyLock::new(|| Answers::kept().unwrap());
+pub static ANSWERS: LazyLock<Answers> = LazyLock::new(|| Answers::kept().unwrap());
 
 fn check(
     files: &Files,
@@ -62,12 +64,30 @@ fn qwen35moe_of_every_type_agrees_with_llama_cpp_on_the_gpu() {
     check_every_type(Arch::Qwen35Moe, &GPU);
 }
 
+/// A real GPU may round activations to bytes as the CPU does, and then has the CPU's tolerance.
+fn check_rounding(gpu: Gpu, arch: Arch, weight_type: WeightType) {
+    let files = Files::gguf(fixtures::gguf(arch, weight_type, SEED));
+    let expected = &ANSWERS.models[&case_name(arch.name(), weight_type)];
+    let mut ring = Ring::whole(&files, Quant::None, &Device::Gpu(gpu));
+    let error = Probe::tiny().error(&mut ring, &expected.logits);
+    println!("{arch:?} {weight_type:?}: off by {error}, llama.cpp by {}", expected.own_error);
+    assert!(error <= tolerance(&Device::Cpu, true, expected.own_error));
+}
+
+#[test]
+fn integer_products_agree_with_llama_cpp() {
+    use WeightType::{Q4_0, Q4_K, Q8_0};
+    for (arch, weight_type) in [(Arch::Qwen3, Q8_0), (Arch::Qwen35, Q4_K), (Arch::Qwen35Moe, Q4_0)]
+    {
+        check_rounding(open_gpu().with_variant(Variant::Integers), arch, weight_type);
+    }
+}
+
 /// The probe's passes are of one row, of a few and of many, so each size's choice is used.
 #[test]
 fn the_variants_that_a_real_gpu_times_and_picks_agree_with_llama_cpp() {
-    let device = Device::Gpu(open_gpu().as_if_hardware());
-    let files = Files::gguf(fixtures::gguf(Arch::Qwen3, WeightType::Q8_0, SEED));
-    check(&files, Quant::None, &device, &Probe::tiny(), "qwen3", WeightType::Q8_0);
+    let gpu = block_on(Gpu::open()).expect("an adapter");
+    check_rounding(gpu.as_if_hardware(), Arch::Qwen3, WeightType::Q8_0);
 }
 
 #[test]
@@ -127,5 +147,18 @@ fn blocks_of_random_bits_give_the_floats_of_ggml() {
         weight_type.dequantize(&hard_blocks(weight_type), &mut values);
         let expected = &ANSWERS.dequantized[&format!("{weight_type:?}")];
         assert_eq!(&sha256_of_floats(&values), expected, "{weight_type:?}");
+    }
+}
+
+// SCRATCH
+#[test]
+#[ignore]
+fn scratch() {
+    let device = Device::Gpu(open_gpu().with_variant(Variant::Integers));
+    let files = Files::copy_of(&PathBuf::from(std::env::var_os("POOLED_TEST_MODEL").unwrap())).unwrap();
+    for (quant, weight_type) in SMOLLM2_TYPES.into_iter().filter(|(_, t)| t.is_quantized()) {
+        let expected = &ANSWERS.models[&case_name("smollm2-135m", weight_type)];
+        let error = Probe::smollm2().error(&mut Ring::whole(&files, quant, &device), &expected.logits);
+        println!("{weight_type:?} {error} {}", expected.own_error);
     }
 }

@@ -55,7 +55,7 @@ fn stacked_tensors_give_the_same_logits() {
 }
 
 #[test]
-fn a_draft_layer_is_left_unread_and_may_be_missing() {
+fn only_a_draft_layers_tensors_may_be_left_unread() {
     let mut file = mixture();
     let expected = logits(&file);
     file.set("qwen35moe.block_count", U32(5));

@@ -4,7 +4,10 @@ mod accuracy;
 mod bench;
 mod cases;
 mod checkpoints;
+mod draft_layer;
+mod drafts;
 mod gguf_files;
+mod guesses;
 mod hybrid_files;
 mod hybrid_kernels;
 mod kernels;
@@ -17,6 +20,7 @@ mod sampling;
 mod slots;
 mod split_files;
 mod stages;
+mod teams;
 mod weight_types;
 
 use std::sync::LazyLock;
@@ -31,7 +35,7 @@ use pooled_protocol::problem::{Code, Problem};
 static GPU: LazyLock<Device> = LazyLock::new(|| Device::Gpu(open_gpu()));
 
 fn open_gpu() -> Gpu {
-    block_on(Gpu::open()).expect("an adapter")
+    block_on(Gpu::open()).expect("an adapter").in_floats()
 }
 
 fn both_devices() -> [Device; 2] {

@@ -176,7 +176,9 @@ fn check(id: &str, file: &Gguf, counts: [usize; 2]) -> Model {
     let model = block_on(Model::open(&source, Quant::Q8_0)).unwrap();
     let synthetic = Model::synthetic(id, Quant::Q8_0).unwrap();
     let figures = |model: &Model| {
-        let memory = model.memory_needed(&StagePlan::whole(model, 32_768));
+        let plan = |draft| StagePlan { draft, ..StagePlan::whole(model, 32_768) };
+        let memory = [false, true].map(|draft| model.memory_needed(&plan(draft)));
+        assert_eq!(model.graph(&plan(true)).draft.unwrap().vocabulary, 65_536);
         (model.layers(), model.vocabulary(), model.max_context(), memory, model.bytes_per_token(9))
     };
     assert_eq!(figures(&model), figures(&synthetic));

@@ -15,6 +15,13 @@ impl Ring {
         Self::split(source, quant, device, &[], Wire::F32)
     }
 
+    /// The whole model with its draft layer, if it has one.
+    pub fn drafting(source: &impl Source, device: &Device) -> Self {
+        let model = block_on(Model::open(source, Quant::None)).unwrap();
+        let plan = StagePlan { draft: true, ..StagePlan::whole(&model, CONTEXT) };
+        Self(vec![block_on(LoadedStage::load(&model, source, &plan, device, |_, _| {})).unwrap()])
+    }
+
     /// A further stage starts at each of `cuts`.
     pub fn split(
         source: &impl Source,
