@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use futures::executor::block_on;
 use pooled_engine::Device;
 use pooled_engine::fixtures::{Arch, Files};
-use pooled_protocol::options::{ExecutorChoice, Quant};
+use pooled_engine::gpu::Gpu;
+use pooled_protocol::options::Quant;
 
 use crate::cases::*;
 use crate::guesses::draft_error;
@@ -97,7 +98,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(figure: &str) -> Result<Self> {
-        let devices = [Device::Cpu, block_on(Device::choose(ExecutorChoice::Gpu))?.0];
+        let devices = [Device::Cpu, Device::Gpu(block_on(Gpu::open())?.in_floats())];
         println!("| Model | {figure} | CPU | {} |\n|---|---|---|---|", devices[1].describe());
         Ok(Self { devices, agrees: true })
     }

@@ -5,9 +5,8 @@ use super::repack::TILE_ROWS;
 /// About one for each core of a large GPU.
 const BUSY_GROUPS: usize = 128;
 
-/// Every variant is right for any number of rows, on any adapter that has its features.
-/// Those in floats differ only in
-/// speed and in the order of their sums.
+/// Every variant is right for any number of rows, on any adapter that has its features. Those in
+/// floats differ only in speed and in the order of their sums.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Variant {
     /// `matvec.wgsl`: a thread sums a row of `tiles` tiles for `tokens` tokens, and up to `slices`

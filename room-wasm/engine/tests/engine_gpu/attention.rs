@@ -1,26 +1,13 @@
 use futures::executor::block_on;
-use pooled_engine::gpu::{Gpu, Variant};
 use pooled_engine::graph::{
     Attention, Capacity, Direction, Executor, Input, Op, Output, PageCopy, Pairs, Rope, Step,
     Wanted,
 };
 
-use crate::twins::{GPU, Net, Twins, assert_close, open, random, values};
+use crate::twins::{GPU, Net, Twins, assert_close, each_size, open, random, values};
 
 /// The executors may round a cached value to different f16 neighbours.
 const TOLERANCE: f32 = 2e-3;
-
-/// A variant for each kernel, since several share one.
-fn each_kernel(gpu: &Gpu, test: impl Fn(&Gpu)) {
-    let kernel = |variant: &Variant| variant.has_barriers().then(|| variant.is_for_one_row());
-    let mut variants = Variant::all();
-    variants.sort_by_key(kernel);
-    variants.dedup_by_key(|variant| kernel(variant));
-    for variant in variants {
-        println!("{variant:?}");
-        test(&gpu.with_variant(variant));
-    }
-}
 
 struct Case {
     heads: usize,
@@ -76,7 +63,7 @@ impl Case {
     fn check(&self, steps: &[(usize, usize)]) {
         let context = steps.iter().map(|(pos, rows)| pos + rows).max().unwrap();
         let rows = steps.iter().map(|&(_, rows)| rows).max().unwrap();
-        each_kernel(&GPU, |gpu| {
+        each_size(&GPU, |gpu| {
             let mut twins = Twins::new(gpu, &self.net(), Capacity { context, rows });
             for &(pos, rows) in steps {
                 twins.agree(pos, Input::Rows(&self.rows(pos, rows)), Wanted::Rows, TOLERANCE);
@@ -87,7 +74,7 @@ impl Case {
 
 /// Across the ends of splits and tiles, and then back into the cache.
 const STEPS: &[(usize, usize)] =
-    &[(0, 1), (1, 30), (31, 1), (32, 1), (33, 3), (36, 131), (167, 1), (63, 2), (65, 1)];
+    &[(0, 1), (1, 30), (31, 1), (32, 1), (33, 3), (36, 131), (167, 1), (168, 16), (63, 2), (65, 1)];
 
 #[test]
 fn groups_of_three_with_adjacent_pairs() {
@@ -109,6 +96,11 @@ fn a_gated_group_of_eight_with_a_partial_rotation() {
 #[test]
 fn groups_of_one_with_a_head_that_is_no_power_of_two() {
     Case { kv_heads: 2, head_size: 96, rotated: 22, ..SMALL }.check(STEPS);
+}
+
+#[test]
+fn a_head_whose_teams_do_not_fill_a_workgroup() {
+    Case { heads: 3, head_size: 224, ..SMALL }.check(&[(0, 130), (130, 3)]);
 }
 
 #[test]
@@ -145,7 +137,7 @@ fn a_cache_is_cut_between_heads_to_fit_a_binding_and_its_pages_still_move() {
     let case = Case { heads: 6, kv_heads: 3, normed: true, gated: true, ..SMALL };
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: 140_000, ..wgpu::Limits::defaults() };
-    each_kernel(&open(limits), |gpu| {
+    each_size(&open(limits), |gpu| {
         let mut twins = Twins::new(gpu, &case.net(), Capacity { context: 1000, rows: 40 });
         block_on(twins.gpu.allocate_slots(1)).unwrap();
         block_on(twins.cpu.allocate_slots(1)).unwrap();
@@ -171,7 +163,7 @@ fn attend(executor: &mut impl Executor, pos: usize, rows: &[f32]) -> Vec<f32> {
 
 #[test]
 fn values_beyond_f16_stay_finite_and_stale_nans_stay_out() {
-    each_kernel(&GPU, |gpu| {
+    each_size(&GPU, |gpu| {
         let mut executor = SMALL.net().on_gpu(gpu, Capacity { context: 40, rows: 40 });
         attend(&mut executor, 0, &vec![f32::NAN; 40 * SMALL.width()]);
         for value in attend(&mut executor, 0, &vec![1e6; 3 * SMALL.width()]) {

@@ -5,7 +5,7 @@ use pooled_engine::gpu::{Counters, Gpu, GpuExecutor};
 use pooled_engine::graph::{Capacity, Executor, Input, Step, Wanted};
 use pooled_protocol::pass::Pick;
 
-use crate::twins::{Net, each_variant, open, values};
+use crate::twins::{Net, each_size, open, values};
 
 const LAYERS: usize = 6;
 const CAPACITY: Capacity = Capacity { context: 64, rows: 40 };
@@ -19,7 +19,7 @@ pub fn cost(gpu: &Gpu, executor: &mut GpuExecutor, pos: usize, tokens: &[u32]) -
 
 #[test]
 fn a_step_makes_nothing_and_decode_is_one_small_submit() {
-    each_variant(&open(wgpu::Limits::defaults()), |gpu| {
+    each_size(&open(wgpu::Limits::defaults()), |gpu| {
         let mut executor = Net::transformer(LAYERS, 203).on_gpu(gpu, CAPACITY);
         let prefill = cost(gpu, &mut executor, 0, &[7; 40]);
         assert_eq!((prefill.buffers, prefill.bind_groups, prefill.pipelines), (0, 0, 0));
@@ -32,7 +32,7 @@ fn a_step_makes_nothing_and_decode_is_one_small_submit() {
 
 #[test]
 fn prefill_in_many_submits_gives_the_same_bits_and_decode_stays_one() {
-    each_variant(&open(wgpu::Limits::defaults()), |gpu| {
+    each_size(&open(wgpu::Limits::defaults()), |gpu| {
         let [whole, pieces] = [1e12, 1e4].map(|work| {
             let mut executor =
                 Net::transformer(1, 203).on_gpu(&gpu.with_submit_work(work), CAPACITY);

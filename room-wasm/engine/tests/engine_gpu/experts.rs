@@ -2,7 +2,7 @@ use pooled_engine::gpu::{Gpu, Variant};
 use pooled_engine::graph::WeightType::{self, F16, F32, Q4_0, Q4_1, Q4_K, Q5_0, Q6_K, Q8_0};
 use pooled_engine::graph::{Capacity, Experts, Input, Op, Wanted};
 
-use crate::twins::{GPU, Net, Twins, open, random, values};
+use crate::twins::{GPU, Net, Twins, float_variants, open, random, values};
 
 const CAPACITY: Capacity = Capacity { context: 64, rows: 37 };
 const TOLERANCE: f32 = 2e-5;
@@ -60,8 +60,10 @@ fn both_routes(gpu: &Gpu) -> [Gpu; 2] {
 
 #[test]
 fn every_variant_agrees_with_a_wider_shared_expert_of_other_types() {
-    // The forms of `matmul` differ only in the router's product.
-    for variant in Variant::all().into_iter().filter(|&v| v != Variant::Matmul { tokens: 8 }) {
+    // Several variants differ only in the router's product.
+    let mut variants = float_variants();
+    variants.dedup_by_key(|variant| variant.for_experts());
+    for variant in variants {
         println!("{variant:?}");
         check(&GPU.with_variant(variant), &ODD.net());
     }
@@ -72,6 +74,16 @@ fn more_experts_than_threads_with_a_narrower_shared_one() {
     let types = [[Q4_K, Q4_K, Q4_0], [Q6_K, Q4_0, Q8_0]];
     let net = Case { width: 256, count: 261, used: 16, hidden: [64, 32], types }.net();
     both_routes(&GPU).iter().for_each(|gpu| check(gpu, &net));
+}
+
+/// The router is of floats, so both executors choose the same experts.
+#[test]
+fn integers_agree_as_far_as_bytes_can_beside_an_expert_of_floats() {
+    let net = Case { width: 256, types: [[Q4_K, Q6_K, Q4_1], [Q5_0, Q8_0, F16]], ..ODD }.net();
+    let mut twins = Twins::new(&GPU.with_variant(Variant::Integers), &net, CAPACITY);
+    for rows in [37, 5] {
+        twins.agree(0, Input::Rows(&random(rows, rows * 256)), Wanted::Rows, 0.01);
+    }
 }
 
 /// Every row then takes the same experts, whose jobs are full.

@@ -1,8 +1,9 @@
+use futures::executor::block_on;
 use pooled_engine::gpu::{Gpu, Variant};
 use pooled_engine::graph::WeightType::{self, BF16, F16, F32, Q4_0, Q8_0};
-use pooled_engine::graph::{Capacity, Input, Op, Wanted};
+use pooled_engine::graph::{Capacity, Executor, Input, Op, Step, Wanted};
 
-use crate::twins::{GPU, Net, Twins, each_variant, open, random};
+use crate::twins::{GPU, Net, Twins, each_size, each_variant, open, random, values};
 
 const CAPACITY: Capacity = Capacity { context: 128, rows: 67 };
 const TOLERANCE: f32 = 1e-5;
@@ -18,7 +19,7 @@ fn check(gpu: &Gpu, net: &Net) {
     }
 }
 
-fn projection(columns: usize, matrices: &[(usize, WeightType)]) -> Net {
+pub fn projection(columns: usize, matrices: &[(usize, WeightType)]) -> Net {
     let mut net = Net::default();
     let (x, norm) = (net.tensor(columns), net.norm(columns));
     let out = net.tensor(matrices.iter().map(|(rows, _)| rows).sum());
@@ -54,13 +55,29 @@ fn a_gated_projection_is_added_back() {
     each_variant(&GPU, |gpu| check(gpu, &net));
 }
 
+/// Whichever variants the timing picks.
+#[test]
+fn a_row_among_up_to_16_has_the_bits_that_it_has_alone() {
+    let (net, x) = (projection(40 * 32, &[(37, Q4_0)]), random(1, 16 * 40 * 32));
+    for gpu in [GPU.clone(), GPU.as_if_hardware()] {
+        let mut executor = net.on_gpu(&gpu, Capacity { context: 16, rows: 16 });
+        let mut run = |x: &[f32]| {
+            values(block_on(executor.step(Step::new(0, Input::Rows(x), Wanted::Rows))).unwrap())
+        };
+        let alone: Vec<f32> = x.chunks(40 * 32).flat_map(&mut run).collect();
+        for rows in [3, 11, 16] {
+            assert_eq!(run(&x[..rows * 40 * 32]), alone[..rows * 37]);
+        }
+    }
+}
+
 #[test]
 fn every_byte_is_a_weight() {
     let mut net = projection(32, &[(8, Q8_0)]);
     for (row, block) in net.matrices[0].chunks_mut(34).enumerate() {
         block[2..].iter_mut().zip(row * 32..).for_each(|(weight, byte)| *weight = byte as u8);
     }
-    each_variant(&GPU, |gpu| check(gpu, &net));
+    each_size(&GPU, |gpu| check(gpu, &net));
 }
 
 #[test]
@@ -101,7 +118,7 @@ fn matrices_are_cut_to_fit_a_binding() {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: 14_000, ..wgpu::Limits::defaults() };
     let gpu = open(limits);
-    each_variant(&gpu, |gpu| check_model(gpu, &Net::transformer(1, 203)));
+    each_size(&gpu, |gpu| check_model(gpu, &Net::transformer(1, 203)));
 }
 
 #[test]

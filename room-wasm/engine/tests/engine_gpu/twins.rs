@@ -14,11 +14,28 @@ use pooled_engine::graph::{
 pub static GPU: LazyLock<Gpu> = LazyLock::new(|| open(wgpu::Limits::defaults()));
 
 pub fn open(limits: wgpu::Limits) -> Gpu {
-    block_on(Gpu::open_within(limits)).unwrap()
+    block_on(Gpu::open_within(limits)).unwrap().in_floats()
+}
+
+/// `integers.rs` has the variant that rounds.
+pub fn float_variants() -> Vec<Variant> {
+    Variant::all().into_iter().filter(|&variant| variant != Variant::Integers).collect()
 }
 
 pub fn each_variant(gpu: &Gpu, test: impl Fn(&Gpu)) {
-    for variant in Variant::all() {
+    for variant in float_variants() {
+        println!("{variant:?}");
+        test(&gpu.with_variant(variant));
+    }
+}
+
+/// A real GPU's first variant for each size of step, and one with no barriers.
+pub fn each_size(gpu: &Gpu, test: impl Fn(&Gpu)) {
+    let class = |variant: &Variant| variant.has_barriers().then(|| variant.size() as usize);
+    let mut variants = float_variants();
+    variants.sort_by_key(class);
+    variants.dedup_by_key(|variant| class(variant));
+    for variant in variants {
         println!("{variant:?}");
         test(&gpu.with_variant(variant));
     }

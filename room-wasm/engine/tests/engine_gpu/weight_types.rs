@@ -7,11 +7,16 @@ use pooled_engine::gpu::Gpu;
 use pooled_engine::graph::WeightType::{self, Q4_1, Q4_K, Q5_0, Q5_K, Q6_K};
 use pooled_engine::graph::{Capacity, Input, Matrix, MatrixShape, Op, Wanted};
 
-use crate::twins::{GPU, Net, Twins, each_variant, random};
+use crate::twins::{GPU, Net, Twins, each_size, random};
 
 const CAPACITY: Capacity = Capacity { context: 32, rows: 19 };
 
-fn matrix(net: &mut Net, shape: [usize; 2], weight_type: WeightType, scales: Range<u16>) -> Matrix {
+pub fn matrix(
+    net: &mut Net,
+    shape: [usize; 2],
+    weight_type: WeightType,
+    scales: Range<u16>,
+) -> Matrix {
     let [rows, columns] = shape;
     net.matrices.push(random_blocks(weight_type, rows * columns, scales));
     net.graph.matrices.push(MatrixShape { rows, columns, weight_type });
@@ -25,13 +30,13 @@ fn check(gpu: &Gpu, net: &Net) {
 
 /// `products.rs` has Q8_0 and Q4_0.
 #[test]
-fn products_agree_in_every_variant() {
+fn products_agree_in_every_size_of_step() {
     for weight_type in [Q4_1, Q5_0, Q4_K, Q5_K, Q6_K] {
         let (mut net, columns) = (Net::default(), 5 * weight_type.block());
         let (x, onto) = (net.tensor(columns), net.tensor(75));
         let weight = matrix(&mut net, [75, columns], weight_type, USUAL_SCALES);
         (net.graph.ops, net.graph.output) = (vec![Op::ProjectAdd { x, weight, onto }], onto);
-        each_variant(&GPU, |gpu| check(gpu, &net));
+        each_size(&GPU, |gpu| check(gpu, &net));
     }
 }
 
@@ -41,7 +46,7 @@ fn a_gate_and_its_partner_may_differ_in_type() {
     let (x, out, norm) = (net.tensor(256), net.tensor(37), net.norm(256));
     let [gate, up] = [Q4_K, Q6_K].map(|kind| matrix(&mut net, [37, 256], kind, TINY_SCALES));
     (net.graph.ops, net.graph.output) = (vec![Op::SwiGlu { x, norm, gate, up, out }], out);
-    each_variant(&GPU, |gpu| check(gpu, &net));
+    each_size(&GPU, |gpu| check(gpu, &net));
 }
 
 #[test]

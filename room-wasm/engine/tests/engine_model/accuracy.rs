@@ -149,16 +149,3 @@ fn blocks_of_random_bits_give_the_floats_of_ggml() {
         assert_eq!(&sha256_of_floats(&values), expected, "{weight_type:?}");
     }
 }
-
-// SCRATCH
-#[test]
-#[ignore]
-fn scratch() {
-    let device = Device::Gpu(open_gpu().with_variant(Variant::Integers));
-    let files = Files::copy_of(&PathBuf::from(std::env::var_os("POOLED_TEST_MODEL").unwrap())).unwrap();
-    for (quant, weight_type) in SMOLLM2_TYPES.into_iter().filter(|(_, t)| t.is_quantized()) {
-        let expected = &ANSWERS.models[&case_name("smollm2-135m", weight_type)];
-        let error = Probe::smollm2().error(&mut Ring::whole(&files, quant, &device), &expected.logits);
-        println!("{weight_type:?} {error} {}", expected.own_error);
-    }
-}
