@@ -141,7 +141,7 @@ impl Round {
         let in_tab = is_small || (is_full && model.name.contains("SmolLM2"));
         // Whether to run the short prompt, the same on one thread, and the long prompt.
         let wanted = match place {
-            Place::Vulkan if is_software => [is_q8, false, is_q8 && is_full],
+            Place::Vulkan if is_software => [is_q8, false, is_q8],
             // Only transformers.js runs on SwiftShader, and only in four bits.
             Place::WebGpu if is_software => {
                 [is_small && !is_q8, false, is_small && !is_q8 && is_full]

@@ -22,7 +22,22 @@ async fn a_decode_step_on_the_gpu_stays_within_its_budget() {
     assert!((LAYERS..=7.0 * LAYERS + 6.0).contains(&figure("dispatches_per_token")), "{figures}");
     assert!((4.0..=2048.0).contains(&figure("readback_bytes_per_token")), "{figures}");
     assert_eq!(figure("new_buffers_per_token") + figure("new_bind_groups_per_token"), 0.0);
-    assert!(figure("bandwidth_fraction").is_normal());
+    assert!(figure("bandwidth_fraction").is_normal() && figure("fma_fraction").is_normal());
+    assert_mentions(&figures["decode_profile"]["kernels"].to_string(), &["head", "moved_bytes"]);
+}
+
+#[tokio::test]
+async fn a_dry_run_counts_bytes_and_times_nothing() {
+    let exit = Home::offline().run(&["bench", "--dry-run", "--model", "smollm2-135m"]).await;
+    exit.result();
+    assert_mentions(&exit.stdout, &["Prefill of 128 tokens", "gate and up 1536×576", "Least, MB"]);
+    assert!(!exit.stdout.contains("Time"), "{}", exit.stdout);
+}
+
+#[tokio::test]
+async fn a_model_without_targets_is_refused() {
+    let exit = Home::offline().run(&["bench", "--targets", "--model", "smollm2-135m"]).await;
+    assert_mentions(exit.error(2), &["smollm2-135m", "qwen3.8-27b"]);
 }
 
 #[tokio::test]
@@ -39,8 +54,8 @@ async fn a_synthetic_model_needs_no_download() {
 async fn the_page_makes_the_same_measurement() {
     let (home, browser) = (Home::offline(), Browser::without_webgpu().await);
     let relay = home.start(&["relay", "--web-port", "0"]).await;
-    let query = "model=synthetic:smollm2-135m&prompt=8&decode=3";
+    let query = "model=synthetic:smollm2-135m&prompt=8&decode=3&threads=1";
     let tab = browser.open(&format!("{}/bench?{query}", relay.url("page"))).await;
     tab.click("#start").await;
-    assert_mentions(&tab.read("#bench-report").await, &["CPU", "tok/s"]);
+    assert_mentions(&tab.read("#bench-report").await, &["CPU", "Threads1", "tok/s"]);
 }

@@ -3,7 +3,7 @@
 use futures::executor::block_on;
 use pooled_engine::fixtures::{self, Arch, Files};
 use pooled_engine::{Device, WeightType, bench};
-use pooled_protocol::options::Quant;
+use pooled_protocol::options::{ModelName, ModelOptions, Quant};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::BenchSizes;
 
@@ -32,6 +32,26 @@ fn a_model_of_three_layers_decodes_within_its_budget() {
 fn the_cpu_has_no_counts() {
     let report = measure(&Device::Cpu, SIZES).unwrap();
     assert!(report.adapter == "CPU" && report.gpu.is_none());
+}
+
+#[test]
+fn a_report_is_copied_as_a_markdown_table() {
+    let (adapter, sizes) = ("A|B".into(), BenchSizes { prompt: 8, decode: 3, depth: 0 });
+    let report =
+        bench::BenchReport { adapter, sizes, prefill_tok_s: 80.04, decode_tok_s: 9.0, gpu: None };
+    let options = ModelOptions { threads: Some(2), ..ModelOptions::new(ModelName::default()) };
+    let expected = r"**Speed**
+
+| Measure | Value                               |
+| ------- | ----------------------------------- |
+| Model   | qwen3-1.7b                          |
+| Tokens  | 8 prompt, 3 decoded, 0 cached first |
+| Adapter | A\|B                                |
+| Threads | 2                                   |
+| Prefill | 80.0 tok/s                          |
+| Decode  | 9.0 tok/s                           |
+";
+    assert_eq!(report.sheet(&options).markdown, expected);
 }
 
 #[test]
