@@ -7,7 +7,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
-use crate::options::ModelOptions;
+use crate::options::{ModelOptions, Split};
+use crate::pool::{DeviceId, Pledge};
 use crate::problem::Problem;
 use crate::request::Request;
 use crate::view::{ChatUpdate, MemberId, Role, RoomView, TurnId};
@@ -42,6 +43,14 @@ pub enum ToHost {
     Stop {
         turn: TurnId,
     },
+    /// Offers this link's device, until the link ends. It is answered with `Lending`.
+    Lend(Pledge),
+    /// From a lender that the host has approved, for the mesh of that device.
+    Tunnel {
+        to: DeviceId,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
     /// The rest are the host's alone.
     Admit {
         member: MemberId,
@@ -52,6 +61,16 @@ pub enum ToHost {
     NewChat,
     /// Gives up the model that is on its way. What has been downloaded is kept.
     CancelModel,
+    /// Lets a device lend, or ends its part.
+    Approve {
+        device: DeviceId,
+        allow: bool,
+    },
+    SetOpenLending(bool),
+    /// Deals the layers again, once the running turn is over.
+    Deal(Split),
+    /// The same with so many layers for each device, and none for one that is not named.
+    DealByHand(Vec<(DeviceId, u32)>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,6 +93,13 @@ pub enum ToMember {
     },
     /// A frame that was no request changed nothing.
     Refused(Problem),
+    /// This link's device, whose state the room's views show.
+    Lending(DeviceId),
+    Tunnel {
+        from: DeviceId,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
 }
 
 /// What a newcomer says of itself.

@@ -5,6 +5,7 @@
 //! changes the wire and needs a new [`VERSION`].
 
 pub mod catalogue;
+pub mod direct;
 pub mod event;
 pub mod frame;
 pub mod invite;
@@ -13,16 +14,18 @@ pub mod link;
 pub mod model;
 pub mod options;
 pub mod pass;
+pub mod pool;
 pub mod problem;
 pub mod relay;
 pub mod request;
 pub mod tab;
 pub mod view;
+pub mod weights;
 
 use serde::{Deserialize, Serialize};
 
 /// Peers and relays talk only to their own version.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 
 /// Milliseconds on a clock that never goes back. Its zero is arbitrary.
 pub type Millis = u64;

@@ -59,4 +59,8 @@ pub const HEARTBEAT: Millis = 2_500;
 pub const SILENCE: Millis = 10_000;
 /// How long a link outlives its transport.
 pub const RESUME_WITHIN: Millis = 30_000;
+/// Lost devices that one answer survives.
+pub const MAX_LOSSES: u32 = 3;
+/// How long turns wait while the pledges do not hold the model.
+pub const WAIT_FOR_PLEDGES: Millis = 60_000;
 pub const RETRY_EVERY: Millis = 1_000;

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::catalogue;
+use crate::limits::MAX_LINKS;
+use crate::pass::Wire;
 use crate::problem::{Code, Problem};
 
 const MAX_THREADS: u32 = 256;
@@ -23,6 +25,20 @@ pub struct ModelOptions {
     /// For the CPU executor, which otherwise takes the machine's cores.
     pub threads: Option<u32>,
     pub speculate: Speculate,
+    pub split: Split,
+    pub wire: Wire,
+    /// The first deal waits for so many, the host included.
+    pub devices: u32,
+}
+
+/// How layers are dealt to several devices.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Split {
+    /// For the shortest time a token. A device that does not help stays a spare.
+    #[default]
+    Speed,
+    /// To every lender, in proportion to its pledge.
+    Memory,
 }
 
 /// Whether tokens are guessed and checked several at a time. Answers are the same either way.
@@ -65,8 +81,8 @@ pub enum Quant {
 
 impl ModelOptions {
     pub fn new(model: ModelName) -> Self {
-        let (ctx, executor, quant, gb, threads, speculate) = Default::default();
-        Self { model, ctx, executor, quant, gb, threads, speculate }
+        let (ctx, executor, quant, gb, threads, speculate, split, wire) = Default::default();
+        Self { model, ctx, executor, quant, gb, threads, speculate, split, wire, devices: 1 }
     }
 
     /// Takes one URL option. A key that is not ours is left alone.
@@ -79,6 +95,9 @@ impl ModelOptions {
             "gb" => self.gb = Some(parse_gb(value)?),
             "threads" => self.threads = Some(parse_threads(value)?),
             "speculate" => self.speculate = value.parse()?,
+            "split" => self.split = value.parse()?,
+            "wire" => self.wire = value.parse()?,
+            "devices" => self.devices = parse_devices(value)?,
             _ => {}
         }
         Ok(())
@@ -94,6 +113,9 @@ impl ModelOptions {
             ("gb", self.gb.map(|gb| gb.to_string())),
             ("threads", self.threads.map(|threads| threads.to_string())),
             ("speculate", unless_default(self.speculate)),
+            ("split", unless_default(self.split)),
+            ("wire", unless_default(self.wire)),
+            ("devices", (self.devices > 1).then(|| self.devices.to_string())),
         ];
         pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
@@ -116,6 +138,12 @@ pub fn parse_gb(text: &str) -> Result<f32, Problem> {
 pub fn parse_threads(text: &str) -> Result<u32, Problem> {
     let threads = text.trim().parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
     threads.ok_or_else(|| bad_option("threads", text, &format!("a number from 1 to {MAX_THREADS}")))
+}
+
+pub fn parse_devices(text: &str) -> Result<u32, Problem> {
+    let most = MAX_LINKS as u32;
+    let devices = text.trim().parse().ok().filter(|devices| (1..most).contains(devices));
+    devices.ok_or_else(|| bad_option("devices", text, &format!("a number from 1 to {}", most - 1)))
 }
 
 pub fn bad_option(key: &str, value: &str, expected: &str) -> Problem {
@@ -220,4 +248,6 @@ macro_rules! words {
 
 words!(ExecutorChoice, "executor", Auto = "auto", Gpu = "gpu", Cpu = "cpu");
 words!(Speculate, "speculate", Auto = "auto", Off = "off");
+words!(Split, "split", Speed = "speed", Memory = "memory");
+words!(Wire, "wire", F16 = "f16", F32 = "f32");
 words!(Quant, "quant", Q8_0 = "q8_0", Q4_0 = "q4_0", None = "none");

@@ -35,6 +35,12 @@ pub trait Stage {
         false
     }
 
+    /// Waits until it can run passes, which a ring cannot after one has failed with `DeviceLost`.
+    /// Returns whether its caches, and the figures above, are new since the last call.
+    async fn mend(&mut self) -> Result<bool, Problem> {
+        Ok(false)
+    }
+
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem>;
 
     /// The draft layer's guess for each pick, if it has that layer. No later pass gives another
@@ -122,6 +128,8 @@ pub enum Want {
     },
     /// The whole vocabulary's logits, to compare with a reference.
     Logits,
+    /// The last `count` rows, for a head on another device. The last `drafts` of them are drafts.
+    Rows { count: u32, drafts: u32 },
 }
 
 /// How to choose the next token. The steps follow the order of the fields.
@@ -199,9 +207,17 @@ impl Want {
         if let Self::Tokens { picks, .. } = self { picks } else { &[] }
     }
 
+    /// How many of the pass's last rows the head needs.
+    pub fn rows(&self) -> u32 {
+        if let Self::Rows { count, .. } = *self { count } else { 1 + self.drafts() as u32 }
+    }
+
     /// How many of the pass's last rows are guesses, which the next pass may roll back.
     pub fn drafts(&self) -> usize {
-        self.picks().len().saturating_sub(1)
+        match *self {
+            Self::Rows { drafts, .. } => drafts as usize,
+            _ => self.picks().len().saturating_sub(1),
+        }
     }
 }
 

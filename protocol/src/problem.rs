@@ -54,6 +54,11 @@ pub enum Code {
     /// The asker or the host ended the turn.
     Stopped,
     Internal,
+    /// The model waits for lenders: one more would have to pledge `missing` bytes.
+    PledgesShort {
+        missing: u64,
+    },
+    DeviceLost,
 }
 
 impl Problem {
@@ -67,6 +72,22 @@ impl Problem {
              shorten it, or ask the host for a larger `ctx`."
         );
         Self::new(Code::ContextFull { tokens, limit }, message)
+    }
+
+    pub fn pledges_short(model: &str, context: u32, missing: u64) -> Self {
+        // Rounded up, so that a pledge of the figure shown is enough.
+        let gb = missing.div_ceil(10_000_000) as f64 / 100.0;
+        let message = format!(
+            "{model} needs {gb:.2} GB more at a context of {context}: have a member lend that \
+             much, raise `gb`, lower `ctx`, or pick a smaller model."
+        );
+        Self::new(Code::PledgesShort { missing }, message)
+    }
+
+    pub fn too_few_devices(present: usize, wanted: usize) -> Self {
+        let message =
+            format!("The room waits for {wanted} devices and has {present}: have a member lend.");
+        Self::new(Code::PledgesShort { missing: 0 }, message)
     }
 
     /// `other` names the side that speaks `theirs`.
@@ -110,7 +131,7 @@ impl Code {
             Self::RangeIgnored => "range_ignored",
             Self::HashMismatch => "hash_mismatch",
             Self::StorageFull => "storage_full",
-            Self::RoomShort => "room_short",
+            Self::RoomShort | Self::PledgesShort { .. } => "room_short",
             Self::OutOfMemory => "out_of_memory",
             Self::BadNumbers => "bad_numbers",
             Self::BadOption => "bad_option",
@@ -120,6 +141,7 @@ impl Code {
             Self::ContextFull { .. } => "context_full",
             Self::BadRequest => "bad_request",
             Self::Stopped => "stopped",
+            Self::DeviceLost => "device_lost",
             Self::Internal => "internal",
         }
     }

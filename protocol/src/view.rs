@@ -1,9 +1,14 @@
 //! The room as its members see it: plain data to draw.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
+use crate::Millis;
 use crate::event::{Ending, Usage};
 use crate::frame::Kind;
+use crate::options::Split;
+use crate::pool::DeviceId;
 use crate::problem::Problem;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -28,6 +33,74 @@ pub struct RoomView {
     /// Empty except for the host.
     pub lobby: Vec<Newcomer>,
     pub open_door: bool,
+    pub pool: PoolView,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PoolView {
+    /// The ring in its order, and then the others. The host's is there once a model is open.
+    pub devices: Vec<DeviceView>,
+    /// The model's.
+    pub layers: u32,
+    /// The bytes that one more lender would have to pledge, while there is no deal.
+    pub missing: u64,
+    /// `None` for a deal by hand.
+    pub split: Option<Split>,
+    /// Once a token has gone round this deal's lenders.
+    pub lap: Option<LapView>,
+    pub open_lending: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DeviceView {
+    pub id: DeviceId,
+    pub member: MemberId,
+    pub adapter: String,
+    /// In bytes. A host need not have one.
+    pub pledge: Option<u64>,
+    pub state: DeviceState,
+    /// From 0, and empty outside the ring.
+    pub layers: Range<u32>,
+    /// The bytes that they take.
+    pub memory: u64,
+    /// A token's time in them.
+    pub micros: Option<u32>,
+    /// To the next device of the ring, or from outside it to the host.
+    pub link: Option<LinkView>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum DeviceState {
+    /// It waits for the host's approval.
+    Asking,
+    Spare,
+    Loading(Option<Progress>),
+    Running,
+    /// It is silent, and answers wait for it.
+    Stalled,
+    /// It is dealt nothing until it is heard again.
+    Lost,
+    /// It is dealt nothing until the host approves it again.
+    Out(Problem),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkView {
+    pub kind: LinkKind,
+    pub round_trip: Millis,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LinkKind {
+    Direct,
+    Relayed,
+}
+
+/// A token's time beside that in the devices' layers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LapView {
+    pub head_micros: u32,
+    pub network_micros: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +111,12 @@ pub enum ModelState {
         id: String,
         progress: Progress,
     },
+    /// It starts by itself once enough is pledged.
+    Short {
+        id: String,
+        problem: Problem,
+    },
+    /// Also while its layers are dealt again, when turns wait.
     Ready(ModelView),
     /// Members learn the code; the host alone gets a message that may name its files.
     Failed(Problem),
@@ -66,7 +145,7 @@ pub enum Phase {
 pub struct ModelView {
     pub id: String,
     pub context: Option<u32>,
-    /// Such as "GPU: Apple M3" or "CPU".
+    /// Such as "GPU: Apple M3" or "CPU", or "3 devices".
     pub device: String,
     /// What was decided for the host, such as a smaller context or the CPU.
     pub notices: Vec<String>,

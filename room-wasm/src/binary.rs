@@ -64,6 +64,7 @@ impl Binary {
         let query = UrlSearchParams::new().expect("an empty query is valid");
         options.pairs().iter().for_each(|(key, value)| query.append(key, value));
         limit.cpu_gb.iter().for_each(|gb| query.append("cpu_gb", &gb.to_string()));
+        query.append("lent", &limit.lent.to_string());
         format!("{}{route}?{}", self.base, query.to_string())
     }
 }

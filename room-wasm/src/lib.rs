@@ -55,8 +55,16 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
                 Channel { incoming: frames, send: |event| Parent::post(&FromWorker::Link(event)) };
             let reports = runner.listen(|cause| Report::Crashed(crashed(cause)));
             let runner = Channel { incoming: reports, send: |order| runner.post(&order) };
-            let hosting = Hosting { secret, origin: scope().location().origin(), name, open_door };
-            pooled_room::host(hosting, &BrowserNetwork, page, runner).await;
+            let hosting = Hosting {
+                secret,
+                origin: scope().location().origin(),
+                name,
+                open_door,
+                open_lending: false,
+                takes_calls: false,
+            };
+            let direct = Channel { incoming: stream::pending(), send: drop };
+            pooled_room::host(hosting, &BrowserNetwork, page, runner, direct).await;
         }
         Some(ToWorker::Bench { site, secret, options, sizes }) => {
             on_panic(|problem| Parent::post(&FromWorker::Bench(Err(problem))));

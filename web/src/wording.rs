@@ -12,6 +12,7 @@ pub fn model_state(model: &ModelState) -> (&'static str, String) {
             ("preparing", format!("{} {id}", phase(progress.phase)))
         }
         ModelState::Ready(model) => ("ready", format!("{} on {}", model.id, model.device)),
+        ModelState::Short { id, .. } => ("short", format!("{id} waits for lenders")),
         ModelState::Failed(_) => ("failed", "The model has failed".into()),
     }
 }

@@ -110,9 +110,12 @@ impl From<Problem> for ApiError {
             Code::BadRequest => Cause::BadRequest,
             Code::ContextFull { tokens, limit } => Cause::Overflow { tokens, limit },
             Code::QueueFull | Code::MemberLimit => Cause::QueueFull,
-            Code::NotReady | Code::LinkBroken | Code::RoomOver | Code::RoomShort => {
-                Cause::Unavailable
-            }
+            Code::NotReady
+            | Code::LinkBroken
+            | Code::RoomOver
+            | Code::RoomShort
+            | Code::PledgesShort { .. }
+            | Code::DeviceLost => Cause::Unavailable,
             Code::Stopped | Code::Denied | Code::Forbidden => Cause::Stopped,
             _ => Cause::Internal,
         };

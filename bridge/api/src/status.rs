@@ -87,7 +87,7 @@ impl Status {
                 }
                 (Some(model), None)
             }
-            ModelState::Failed(why) => (None, clean(why)),
+            ModelState::Failed(why) | ModelState::Short { problem: why, .. } => (None, clean(why)),
             ModelState::Absent | ModelState::Preparing { .. } => (None, None),
         };
         Self { model, model_problem, ..self }

@@ -33,7 +33,14 @@ pub async fn run(
         (origins, Some(url))
     };
     let (origin, name, open_door) = (origins.local.clone(), args.room.name, args.room.open_door);
-    let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
+    let hosting = Hosting {
+        secret: secret.clone(),
+        origin,
+        name,
+        open_door,
+        open_lending: false,
+        takes_calls: false,
+    };
     let mut room = tokio::select! {
         room = NativeRoom::open(hosting, machine, options, console, host_url.is_some()) => room?,
         () = &mut interrupted => return Ok(()),

@@ -44,7 +44,14 @@ pub async fn run(
     if !in_browser {
         let (origin, name, open_door) =
             (origins.local.clone(), args.room.name, args.room.open_door);
-        let hosting = Hosting { secret: secret.clone(), origin, name, open_door };
+        let hosting = Hosting {
+            secret: secret.clone(),
+            origin,
+            name,
+            open_door,
+            open_lending: false,
+            takes_calls: false,
+        };
         room = Some(NativeRoom::open(hosting, machine, options, console, true).await?);
     } else if args.room.model.model.is_some() {
         // The download need not wait for the tab.

@@ -47,7 +47,8 @@ impl NativeRoom {
             let page =
                 Channel { incoming: from_terminal, send: |e| _ = to_terminal.unbounded_send(e) };
             let runner = Channel { incoming: from_runner, send: |o| _ = orders.unbounded_send(o) };
-            pooled_room::host(hosting, &TokioNetwork, page, runner).await;
+            let direct = Channel { incoming: stream::pending(), send: drop };
+            pooled_room::host(hosting, &TokioNetwork, page, runner, direct).await;
         });
         let model = on_thread("runner", move || async move {
             runner::serve(&machine, to_runner, |report| _ = reports.unbounded_send(report)).await;

@@ -99,6 +99,7 @@ impl Terminal {
             unchanged if *unchanged == self.model => {}
             ModelState::Absent => {}
             ModelState::Preparing { progress, .. } => self.console.progress(*progress),
+            ModelState::Short { problem, .. } => self.console.problem(problem),
             ModelState::Ready(model) => self.on_ready(model),
             ModelState::Failed(problem)
                 if self.has_been_ready && self.has_page && problem.code != Code::Internal =>

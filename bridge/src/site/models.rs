@@ -160,16 +160,17 @@ impl Drop for Job {
 
 type Pairs = Query<Vec<(String, String)>>;
 
-/// A tab that runs the model on its CPU adds `cpu_gb` to the options.
+/// To the options a tab adds `lent`, and `cpu_gb` if it runs the model on its CPU.
 fn options_of(Query(pairs): Pairs) -> Result<(ModelOptions, Limit), Problem> {
-    let (mut options, mut cpu_gb) = (ModelOptions::new(ModelName::default()), None);
+    let (mut options, mut cpu_gb, mut lent) = (ModelOptions::new(ModelName::default()), None, 0);
     for (key, value) in &pairs {
         match key.as_str() {
             "cpu_gb" => cpu_gb = value.parse().ok(),
+            "lent" => lent = value.parse().unwrap_or(0),
             _ => options.set(key, value)?,
         }
     }
-    let limit = Limit { gb: options.gb, cpu_gb };
+    let limit = Limit { gb: options.gb, cpu_gb, lent };
     Ok((options, limit))
 }
 

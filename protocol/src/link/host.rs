@@ -53,6 +53,8 @@ pub enum HostEvent {
         introduction: Introduction,
     },
     Frame(LinkId, ToHost),
+    /// The link's socket has closed while the relay is up. It may yet resume.
+    Dropped(LinkId),
     Left(LinkId),
 }
 
@@ -85,7 +87,13 @@ impl HostEnd {
                     self.drop_peer(peer);
                 }
             }
-            UplinkEvent::Left(peer) => self.forget_peer(peer),
+            UplinkEvent::Left(peer) => {
+                let is_on =
+                    |link: &Link| link.transport.as_ref().is_some_and(|(its, _)| *its == peer);
+                let dropped = self.links.iter().filter(|(_, link)| is_on(link));
+                self.events.extend(dropped.map(|(&id, _)| HostEvent::Dropped(id)));
+                self.forget_peer(peer);
+            }
             UplinkEvent::Down(problem) => {
                 self.callers.clear();
                 self.links.values_mut().for_each(|link| link.transport = None);

@@ -11,6 +11,9 @@ fn options_survive_a_url() {
         gb: Some(0.5),
         threads: Some(3),
         speculate: Speculate::Off,
+        split: Split::Memory,
+        wire: pooled_protocol::pass::Wire::F32,
+        devices: 3,
     };
     let mut read = ModelOptions::new(ModelName::default());
     options.pairs().iter().for_each(|(key, value)| read.set(key, value).unwrap());
@@ -26,6 +29,9 @@ fn a_bad_value_is_named_and_changes_nothing() {
         ("threads", "0"),
         ("threads", "100000"),
         ("speculate", "maybe"),
+        ("split", "even"),
+        ("wire", "f8"),
+        ("devices", "0"),
         ("executor", "tpu"),
         ("quant", "q3"),
         ("model", "hf:owner"),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::Quant;
 use pooled_protocol::pass::{MAX_DRAFTS, PAGE};
+use pooled_protocol::pool::Needs;
 use pooled_protocol::problem::Problem;
 
 use crate::architecture::{Blueprint, Config, Mixture, Weight};
@@ -65,12 +66,23 @@ impl Model {
     /// The bytes of a stage's weights, caches, state, least checkpoints and scratch, on either
     /// executor.
     pub fn memory_needed(&self, plan: &StagePlan) -> u64 {
-        let graph = self.blueprint(plan).graph;
-        let context = u64::from(plan.context);
-        weight_bytes(&graph)
-            + context * graph.position_bytes()
-            + u64::from(1 + LoadedStage::LEAST_CHECKPOINTS) * graph.state_bytes()
-            + self.scratch_bytes(&graph, context)
+        let (graph, context) = (self.blueprint(plan).graph, u64::from(plan.context));
+        kept_bytes(&graph, context) + self.scratch_bytes(&graph, context)
+    }
+
+    /// The same layer by layer, with the scratch of a stage that has every kind of layer.
+    pub fn needs(&self, context: u32) -> Needs {
+        let whole = StagePlan::whole(self, context);
+        let lent = |layers| StagePlan { layers, ends: false, ..whole.clone() };
+        let layer = |at| kept_bytes(&self.graph(&lent(at..at + 1)), context.into());
+        let layers: Vec<_> = whole.layers.clone().map(layer).collect();
+        let beside_layers = |plan| self.memory_needed(plan) - layers.iter().sum::<u64>();
+        Needs {
+            host: beside_layers(&whole),
+            lender: beside_layers(&lent(whole.layers.clone())),
+            read_per_layer: self.bytes_per_token(0) / u64::from(self.layers()),
+            layers,
+        }
     }
 
     /// The bytes that each of a stage's slots adds.
@@ -139,7 +151,7 @@ impl Model {
     }
 
     /// An estimate: a step's tensors and what the ops keep for each row, the logits and the
-    /// sampler's lists, attention's partial results, and the journal of drafts.
+    /// sampler's lists, and attention's partial results.
     fn scratch_bytes(&self, graph: &Graph, context: u64) -> u64 {
         const MOST_ROWS: u64 = 256;
         let Config { width, ffn_width, heads, head_size, vocabulary, mixture, .. } = self.config;
@@ -147,10 +159,17 @@ impl Model {
             count + (used + 1) * (width + expert_width.max(ffn_width))
         });
         let row = graph.tensors.iter().sum::<usize>() + width + 2 * heads * head_size + visits;
-        // The GPU keeps each pick's logits twice, and journals what a draft does beside its input.
+        // The GPU keeps each pick's logits twice.
         let sampler = graph.head.map_or(0, |_| ((2 * MAX_DRAFTS + 10) * vocabulary) as u64);
-        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64) + 2 * graph.journal_bytes()
+        4 * (MOST_ROWS * row as u64 + sampler + context * heads as u64)
     }
+}
+
+/// What grows with a stage's layers: weights, caches, state and least checkpoints, and the journal
+/// of drafts, in which the GPU keeps what a draft does beside its input.
+fn kept_bytes(graph: &Graph, context: u64) -> u64 {
+    let states = u64::from(1 + LoadedStage::LEAST_CHECKPOINTS) * graph.state_bytes();
+    weight_bytes(graph) + context * graph.position_bytes() + states + 2 * graph.journal_bytes()
 }
 
 fn weight_bytes(graph: &Graph) -> u64 {

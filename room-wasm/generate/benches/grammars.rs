@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use pooled_generate::{Generator, Prompter, Ring};
+use pooled_generate::{Generator, Prompter};
 use pooled_protocol::options::Speculate;
 use pooled_protocol::pass::{Outcome, Pass, Picked, Rows, Stage};
 use pooled_protocol::problem::Problem;
@@ -35,7 +35,7 @@ fn main() {
     let prompter = Prompter::new(&assets(), Default::default(), u32::MAX).unwrap();
     println!("{} tokens", prompter.vocabulary().size());
     let script = Rc::<RefCell<Script>>::default();
-    let ring = Ring::new(vec![Reciter(script.clone())]);
+    let ring = Reciter(script.clone());
     let generator = Generator::new(ring, prompter.vocabulary(), u32::MAX, Speculate::Off);
     let mut bench = Bench { prompter, generator, script };
 

@@ -7,7 +7,7 @@ mod support;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use pooled_generate::{Generator, Prompter, Ring};
+use pooled_generate::{Generator, Prompter};
 use pooled_protocol::options::Speculate;
 use pooled_protocol::pass::{Outcome, Pass, Picked, Stage, Want};
 use pooled_protocol::problem::Problem;
@@ -62,12 +62,8 @@ fn time_generate(prompter: &Prompter) {
     demanding.sampling.presence_penalty = Some(1.5);
     println!("generate, a token, over 1000 and 16000 tokens");
     for (name, request) in [("defaults", ask("hi".into())), ("stops, penalty", demanding)] {
-        let mut generator = Generator::new(
-            Ring::new(vec![Instantly]),
-            prompter.vocabulary(),
-            u32::MAX,
-            Speculate::Off,
-        );
+        let mut generator =
+            Generator::new(Instantly, prompter.vocabulary(), u32::MAX, Speculate::Off);
         let times = [1_000, 16_000].map(|max_tokens| {
             let job = prompter.prepare(&Request { max_tokens, ..request.clone() }, ASKER).unwrap();
             best(|| futures::executor::block_on(generator.generate(job.clone(), &mut Deaf)))

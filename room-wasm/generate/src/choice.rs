@@ -14,18 +14,30 @@ const CALM_PICKS: u32 = 16;
 pub struct Choice<'a> {
     pub answer: Answer<'a>,
     pub sampler: Sampler<'a>,
-    /// The tokens since the last pick, that one included.
-    pub latest: Vec<u32>,
+    tokens: Vec<u32>,
+    /// Where the last pick stands in them.
+    last_pick: usize,
     pub ending: Option<Ending>,
     picks_until_calm: u32,
 }
 
 impl<'a> Choice<'a> {
     pub fn new(answer: Answer<'a>, sampler: Sampler<'a>) -> Result<Self, Problem> {
-        let (ending, latest) = (answer.limit(), Vec::new());
-        let mut choice = Self { answer, sampler, latest, ending, picks_until_calm: 0 };
+        let (ending, tokens) = (answer.limit(), Vec::new());
+        let mut choice =
+            Self { answer, sampler, tokens, last_pick: 0, ending, picks_until_calm: 0 };
         choice.add_forced()?;
         Ok(choice)
+    }
+
+    /// The tokens before the last pick.
+    pub fn earlier(&self) -> &[u32] {
+        &self.tokens[..self.last_pick]
+    }
+
+    /// The last pick and the forced tokens after it, which no pass has read.
+    pub fn latest(&self) -> &[u32] {
+        &self.tokens[self.last_pick..]
     }
 
     /// The next pick, and the one after each draft, for as long as a draft could be picked and
@@ -52,7 +64,7 @@ impl<'a> Choice<'a> {
     }
 
     pub fn advance(&mut self, picked: Picked) -> Result<(), Problem> {
-        self.latest.clear();
+        self.last_pick = self.tokens.len();
         self.picks_until_calm = self.picks_until_calm.saturating_sub(1);
         self.add(picked)?;
         self.add_forced()
@@ -64,7 +76,7 @@ impl<'a> Choice<'a> {
 
     fn pick_after(&mut self, token: u32) -> Result<Option<Pick>, Problem> {
         self.advance(Picked { token, logprobs: None })?;
-        (self.ending.is_none() && self.latest.len() == 1).then(|| self.pick()).transpose()
+        (self.ending.is_none() && self.latest().len() == 1).then(|| self.pick()).transpose()
     }
 
     /// Tokens that need no pick ride with the next pass.
@@ -80,7 +92,7 @@ impl<'a> Choice<'a> {
 
     fn add(&mut self, Picked { token, logprobs }: Picked) -> Result<(), Problem> {
         self.sampler.observe(token);
-        self.latest.push(token);
+        self.tokens.push(token);
         self.ending = self.answer.push(token, logprobs)?;
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Drives the stages through a job.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use pooled_protocol::event::{Event, Usage};
+use futures::future::{Either, select};
+use pooled_protocol::event::{Ending, Event, Usage};
 use pooled_protocol::options::Speculate;
 use pooled_protocol::pass::{Drafting, Outcome, Picked, Stage, Want};
 use pooled_protocol::problem::{Code, Problem};
@@ -13,14 +15,13 @@ use crate::choice::Choice;
 use crate::guide::Grammars;
 use crate::job::Job;
 use crate::prefix::Prefixes;
-use crate::ring::Ring;
 use crate::sampler::Sampler;
 use crate::speculation::{Drafts, Round, Speculator};
 use crate::vocabulary::Vocabulary;
 
 /// Runs one job at a time, and keeps what the next may reuse.
 pub struct Generator<S: Stage> {
-    ring: Ring<S>,
+    stage: S,
     prefixes: Prefixes,
     speculator: Option<Speculator>,
     vocabulary: Vocabulary,
@@ -35,6 +36,11 @@ pub trait Listener {
     /// Awaited before every pass.
     async fn is_cancelled(&mut self) -> bool;
 
+    /// Returns once the job is cancelled. Awaited while the stage is being mended.
+    async fn cancelled(&mut self) {
+        std::future::pending().await
+    }
+
     /// The clock that passes are timed by.
     fn now(&self) -> Instant {
         Instant::now()
@@ -42,11 +48,11 @@ pub trait Listener {
 }
 
 impl<S: Stage> Generator<S> {
-    pub fn new(ring: Ring<S>, vocabulary: Vocabulary, context: u32, speculate: Speculate) -> Self {
+    pub fn new(stage: S, vocabulary: Vocabulary, context: u32, speculate: Speculate) -> Self {
         Self {
-            prefixes: Prefixes::new(ring.slots(), ring.checkpoints()),
-            speculator: (speculate == Speculate::Auto).then(|| Speculator::new(ring.can_draft())),
-            ring,
+            prefixes: Prefixes::new(stage.slots(), stage.checkpoints()),
+            speculator: (speculate == Speculate::Auto).then(|| Speculator::new(stage.can_draft())),
+            stage,
             vocabulary,
             grammars: Grammars::default(),
             context,
@@ -56,7 +62,7 @@ impl<S: Stage> Generator<S> {
     /// Emits `Prefill` progress, each choice's pieces and `Finished`, and last `Done` or `Failed`.
     pub async fn generate(&mut self, job: Job, listener: &mut impl Listener) {
         let run = Run {
-            ring: &mut self.ring,
+            stage: &mut self.stage,
             prefixes: &mut self.prefixes,
             speculator: &mut self.speculator,
             vocabulary: &self.vocabulary,
@@ -73,7 +79,7 @@ impl<S: Stage> Generator<S> {
 
 /// A job under way.
 struct Run<'a, S: Stage, L> {
-    ring: &'a mut Ring<S>,
+    stage: &'a mut S,
     prefixes: &'a mut Prefixes,
     speculator: &'a mut Option<Speculator>,
     vocabulary: &'a Vocabulary,
@@ -87,6 +93,8 @@ struct Run<'a, S: Stage, L> {
 /// Over all choices.
 #[derive(Default)]
 struct Totals {
+    /// Of the prompt, for the first choice.
+    cached: usize,
     generated: u32,
     reasoning: u32,
     /// Tokens that follow a choice's first pick, whose time belongs to the prefill.
@@ -97,14 +105,10 @@ struct Totals {
 impl<S: Stage, L: Listener> Run<'_, S, L> {
     async fn complete(mut self) -> Result<Usage, Problem> {
         let job = self.job;
-        let cached = self.prefixes.resume(&job.owner, job.tokens(), self.vocabulary);
-        self.report_prefill(cached);
-        self.answer(0, cached).await?;
-        for choice in 1..job.choices {
-            let cached = self.prefixes.resume(&job.owner, job.tokens(), self.vocabulary);
-            self.answer(choice, cached).await?;
+        for choice in 0..job.choices {
+            self.answer(choice).await?;
         }
-        let Totals { generated, reasoning, decoded, decoding } = self.totals;
+        let Totals { cached, generated, reasoning, decoded, decoding } = self.totals;
         let speed = decoded as f32 / decoding.as_secs_f32();
         Ok(Usage {
             prompt: Some(job.prompt.visible()),
@@ -115,33 +119,67 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         })
     }
 
-    async fn answer(&mut self, index: u8, cached: usize) -> Result<(), Problem> {
+    async fn answer(&mut self, index: u8) -> Result<(), Problem> {
         let Self { job, vocabulary, grammars, context, .. } = *self;
         let sampler = Sampler::new(&job.sampling, vocabulary, job.tokens(), index);
         let mut choice = Choice::new(Answer::new(job, vocabulary, grammars, context), sampler)?;
-        let (prompt, progress) = (&job.tokens()[cached..], (index == 0).then_some(cached));
-        if choice.ending.is_none() {
-            self.pick_once(&mut choice, prompt, progress).await?;
-        } else if index == 0 {
-            // The answer ended before its first pick, and the prompt is still to be cached.
-            self.read(prompt, Want::Nothing, progress).await?;
-        }
-        self.speculator.iter_mut().for_each(Speculator::begin_answer);
-        let (start, first_tokens) = (self.listener.now(), choice.answer.generated);
         let ending = loop {
-            for piece in choice.answer.pieces() {
-                self.listener.emit(Event::Piece { choice: index, piece });
-            }
-            match choice.ending.take() {
-                Some(ending) => break ending,
-                None => self.decode(&mut choice).await?,
+            match self.go_on(&mut choice, index).await {
+                // The choice is whole, so it goes on where it was once the layers are dealt again.
+                Err(problem) if problem.code == Code::DeviceLost => {}
+                result => break result?,
             }
         };
-        self.totals.decoding += self.listener.now() - start;
-        self.totals.decoded += choice.answer.generated - first_tokens;
         self.totals.generated += choice.answer.generated;
         self.totals.reasoning += choice.answer.reasoning;
         self.listener.emit(Event::Finished { choice: index, ending });
+        Ok(())
+    }
+
+    /// Reads what the caches lack of the prompt and the answer so far, and writes the rest.
+    async fn go_on(&mut self, choice: &mut Choice<'_>, index: u8) -> Result<Ending, Problem> {
+        self.wait_for_stage().await?;
+        let (job, is_new) = (self.job, choice.earlier().is_empty());
+        let text = [job.tokens(), choice.earlier()].concat();
+        let cached = self.prefixes.resume(&job.owner, &text, self.vocabulary);
+        let progress = (index == 0 || !is_new).then_some(cached);
+        progress.into_iter().for_each(|cached| self.report_prefill(cached));
+        if index == 0 && is_new {
+            self.totals.cached = cached;
+        }
+        if choice.ending.is_none() {
+            self.pick_once(choice, &text[cached..], progress).await?;
+        } else if index == 0 {
+            // The answer ended before its first pick, and the prompt is still to be cached.
+            self.read(&text[cached..], Want::Nothing, progress).await?;
+        }
+        self.speculator.iter_mut().for_each(Speculator::begin_answer);
+        let (start, first_tokens) = (self.listener.now(), choice.answer.generated);
+        loop {
+            for piece in choice.answer.pieces() {
+                self.listener.emit(Event::Piece { choice: index, piece });
+            }
+            if let Some(ending) = choice.ending.take() {
+                self.totals.decoding += self.listener.now() - start;
+                self.totals.decoded += choice.answer.generated - first_tokens;
+                return Ok(ending);
+            }
+            self.decode(choice).await?;
+        }
+    }
+
+    async fn wait_for_stage(&mut self) -> Result<(), Problem> {
+        let has_changed =
+            match select(pin!(self.stage.mend()), pin!(self.listener.cancelled())).await {
+                Either::Left((has_changed, _)) => has_changed?,
+                Either::Right(_) => return Err(stopped()),
+            };
+        if has_changed {
+            *self.prefixes = Prefixes::new(self.stage.slots(), self.stage.checkpoints());
+            self.speculator
+                .iter_mut()
+                .for_each(|old| *old = Speculator::new(self.stage.can_draft()));
+        }
         Ok(())
     }
 
@@ -154,17 +192,17 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
     ) -> Result<(), Problem> {
         let picks = choice.picks(&[])?;
         let ahead = self.speculator.is_none() && choice.goes_on_plainly();
-        let tokens = [prompt, &choice.latest].concat();
+        let tokens = [prompt, choice.latest()].concat();
         let outcome = self.read(&tokens, Want::Tokens { picks, ahead }, progress).await?;
         self.accept(choice, &[], outcome).map(drop)
     }
 
     /// One pass, which gives one token, and one more for each draft that was right.
     async fn decode(&mut self, choice: &mut Choice<'_>) -> Result<(), Problem> {
-        let (Some(speculator), &[token]) = (&mut *self.speculator, &choice.latest[..]) else {
+        let (Some(speculator), &[token]) = (&mut *self.speculator, choice.latest()) else {
             return self.pick_once(choice, &[], None).await;
         };
-        let room = (self.ring.max_rows().min(choice.answer.tokens_left()) - 1) as usize;
+        let room = (self.stage.max_rows().min(choice.answer.tokens_left()) - 1) as usize;
         let plan = self
             .prefixes
             .followed_by(token, |text| speculator.plan(text, room, choice.goes_on_plainly()));
@@ -173,7 +211,8 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
             Drafts::Copied(ref tokens) => tokens.clone(),
             Drafts::Guessed(count) => {
                 let (pos, picks) = (self.prefixes.position(), choice.sampler.guesses(count));
-                self.ring.draft(Drafting { pos, token, picks }).await
+                // The answer does not need them, and its own pass will report a fault of the device.
+                self.stage.draft(Drafting { pos, token, picks }).await.unwrap_or_default()
             }
         };
         let drafted = self.listener.now();
@@ -222,7 +261,7 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         want: Want,
         mut progress: Option<usize>,
     ) -> Result<Outcome, Problem> {
-        let chunks = self.prefixes.passes(tokens, self.ring.max_rows()).into_iter();
+        let chunks = self.prefixes.passes(tokens, self.stage.max_rows()).into_iter();
         let wants =
             std::iter::repeat_n(Want::Nothing, chunks.len().saturating_sub(1)).chain([want]);
         let mut outcome = Outcome::Cached;
@@ -238,13 +277,10 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
 
     async fn pass(&mut self, tokens: &[u32], want: Want) -> Result<Outcome, Problem> {
         if self.listener.is_cancelled().await {
-            return Err(Problem::new(
-                Code::Stopped,
-                "The answer was stopped: ask again for a new one.",
-            ));
+            return Err(stopped());
         }
         let (pass, unconfirmed) = self.prefixes.begin(tokens, want);
-        let outcome = self.ring.run(pass).await?;
+        let outcome = self.stage.run(pass).await?;
         self.prefixes.confirm(unconfirmed);
         Ok(outcome)
     }
@@ -254,4 +290,8 @@ impl<S: Stage, L: Listener> Run<'_, S, L> {
         let done = self.job.prompt.visible_of(done).min(total);
         self.listener.emit(Event::Prefill { done, total });
     }
+}
+
+fn stopped() -> Problem {
+    Problem::new(Code::Stopped, "The answer was stopped: ask again for a new one.")
 }

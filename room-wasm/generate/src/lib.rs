@@ -4,8 +4,8 @@
 //!
 //! - The [`Prompter`] stays with the room's rules and answers while a generation runs. It renders
 //!   the model's chat template, tokenizes, and makes a [`Job`].
-//! - The [`Generator`] stays with the stages. It drives a [`Ring`] of them through a job and tells
-//!   a [`Listener`] what comes of it.
+//! - The [`Generator`] stays with the model. It drives a stage, which may be a whole ring of
+//!   devices, through a job and tells a [`Listener`] what comes of it.
 
 mod answer;
 mod choice;
@@ -20,7 +20,6 @@ mod job;
 mod lark;
 mod prefix;
 mod prompter;
-mod ring;
 mod sampler;
 mod shield;
 mod speculation;
@@ -32,5 +31,4 @@ mod vocabulary;
 pub use generator::{Generator, Listener};
 pub use job::Job;
 pub use prompter::Prompter;
-pub use ring::Ring;
 pub use vocabulary::Vocabulary;

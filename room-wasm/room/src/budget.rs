@@ -5,6 +5,7 @@ use pooled_engine::{LoadedStage, Model, StagePlan};
 use pooled_protocol::catalogue::ContextRule;
 use pooled_protocol::options::{ModelOptions, Speculate};
 use pooled_protocol::pass::{PAGE, Stage};
+use pooled_protocol::pool::Needs;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::Appraisal;
 
@@ -26,6 +27,8 @@ pub struct Limit {
     pub gb: Option<f32>,
     /// What the CPU can have, where the model runs on one.
     pub cpu_gb: Option<f32>,
+    /// The bytes that lenders have pledged.
+    pub lent: u64,
 }
 
 /// The ways to load a model within a limit.
@@ -33,7 +36,7 @@ pub(crate) struct Fit {
     /// The context that was wished for.
     pub wished: u32,
     /// Best first. Where none fits, the least.
-    pub plans: Vec<StagePlan>,
+    pub contexts: Vec<u32>,
     /// The bytes that the limit then lacks.
     pub missing: u64,
 }
@@ -41,10 +44,15 @@ pub(crate) struct Fit {
 impl Limit {
     /// For a device that is not known.
     pub fn of_host(options: &ModelOptions) -> Self {
-        Self { gb: options.gb, cpu_gb: None }
+        Self { gb: options.gb, ..Self::default() }
     }
 
-    fn bytes(self) -> u64 {
+    pub(crate) fn of_pledge(bytes: u64, on_cpu: bool) -> Self {
+        let gb = Some(((bytes as f64 / 1e9) as f32).next_up());
+        Self { gb, cpu_gb: gb.filter(|_| on_cpu), lent: 0 }
+    }
+
+    pub(crate) fn bytes(self) -> u64 {
         self.gb.or(self.cpu_gb).map_or(u64::MAX, |gb| (f64::from(gb) * 1e9) as u64)
     }
 
@@ -54,18 +62,27 @@ impl Limit {
         if in_wasm_memory { self.bytes().min(WASM_LIMIT) } else { self.bytes() }
     }
 
-    /// For a model that is `missing` so many bytes at its least context.
-    pub(crate) fn refusal(self, id: &str, context: u32, missing: u64) -> Problem {
-        let [needed, missing] = [self.bytes() + missing, missing].map(|bytes| bytes as f64 / 1e9);
-        let beyond = match self {
-            Self { gb: None, cpu_gb: Some(gb) } => format!(
-                "more than the {gb:.1} GB that it can have on this CPU: lower `ctx`, or pick a \
-                 smaller model"
-            ),
-            _ => format!("{missing:.2} GB more than `gb` allows: raise `gb` or lower `ctx`"),
+    /// For a model that the host cannot hold alone. Until it is dealt, the lenders count as one.
+    pub(crate) fn check_pool(self, id: &str, needs: &Needs, context: u32) -> Result<(), Problem> {
+        let limit = match self {
+            Self { gb: None, cpu_gb: Some(gb), .. } => format!("this CPU can have {gb:.1} GB"),
+            _ => format!("`gb` allows {:.2} GB", self.bytes() as f64 / 1e9),
         };
-        let message = format!("{id} needs {needed:.2} GB at a context of {context}, {beyond}.");
-        Problem::new(Code::RoomShort, message)
+        if needs.host > self.bytes() {
+            let message = format!(
+                "{id} needs {:.2} GB on the host whoever lends, and {limit}: raise `gb`, or pick a \
+                 smaller model.",
+                needs.host.div_ceil(10_000_000) as f64 / 100.0
+            );
+            return Err(Problem::new(Code::RoomShort, message));
+        }
+        match needs.missing(self.bytes(), [self.lent]) {
+            0 => Ok(()),
+            missing => {
+                let Problem { code, message } = Problem::pledges_short(id, context, missing);
+                Err(Problem::new(code, format!("{message} On the host, {limit}.")))
+            }
+        }
     }
 }
 
@@ -75,24 +92,12 @@ pub(crate) fn fit(
     options: &ModelOptions,
     limit: Limit,
 ) -> Fit {
-    let contexts = context::candidates(options.ctx, rule, model.max_context());
-    let mut plans = Vec::new();
-    for plain in contexts.iter().map(|&context| StagePlan::whole(model, context)) {
-        let drafting = StagePlan { draft: true, ..plain.clone() };
-        if wants_draft(model, options)
-            && model.memory_needed(&drafting) <= limit.bytes_with_extras()
-        {
-            plans.push(drafting);
-        }
-        if model.memory_needed(&plain) <= limit.bytes() {
-            plans.push(plain);
-        }
-    }
-    if plans.is_empty() {
-        plans.push(StagePlan::whole(model, contexts[contexts.len() - 1]));
-    }
-    let missing = model.memory_needed(&plans[0]).saturating_sub(limit.bytes());
-    Fit { wished: contexts[0], plans, missing }
+    let all = context::candidates(options.ctx, rule, model.max_context());
+    let missing = |&context: &u32| {
+        model.memory_needed(&StagePlan::whole(model, context)).saturating_sub(limit.bytes())
+    };
+    let best = all.iter().position(|context| missing(context) == 0).unwrap_or(all.len() - 1);
+    Fit { wished: all[0], contexts: all[best..].into(), missing: missing(&all[best]) }
 }
 
 /// The memory of a model as it would be loaded: in the best way within `limit`, or else the least.
@@ -102,16 +107,23 @@ pub fn appraise(
     options: &ModelOptions,
     limit: Limit,
 ) -> Appraisal {
-    let Fit { plans, missing, .. } = fit(model, rule, options, limit);
-    let context = plans[0].context;
+    let Fit { contexts, missing, .. } = fit(model, rule, options, limit);
+    let (context, plain) = (contexts[0], StagePlan::whole(model, contexts[0]));
+    let drafting = wants_draft(model, options).then(|| with_draft(model, &plain, limit)).flatten();
     Appraisal {
         context,
-        memory: memory_taken(model, &plans[0], limit.bytes_with_extras()),
-        least_memory: model.memory_needed(&StagePlan::whole(model, context)),
+        memory: memory_taken(model, drafting.as_ref().unwrap_or(&plain), limit.bytes_with_extras()),
+        least_memory: model.memory_needed(&plain),
         // A model within the CPU's limit may still not fit beside other programs.
         memory_missing: (limit.gb.is_some() || missing > 0).then_some(missing),
         ..Default::default()
     }
+}
+
+/// The plan with the draft layer, if that fits.
+pub(crate) fn with_draft(model: &Model, plan: &StagePlan, limit: Limit) -> Option<StagePlan> {
+    let drafting = StagePlan { draft: true, ..plan.clone() };
+    (model.memory_needed(&drafting) <= limit.bytes_with_extras()).then_some(drafting)
 }
 
 pub(crate) fn wants_draft(model: &Model, options: &ModelOptions) -> bool {

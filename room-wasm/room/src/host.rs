@@ -5,10 +5,12 @@ use std::pin::pin;
 use futures::channel::mpsc::unbounded;
 use futures::future::join;
 use futures::{Stream, StreamExt, select_biased};
+use pooled_protocol::direct::{DirectCommand, DirectEvent};
 use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::link::{self, HostCommand, HostEnd, HostEvent, LinkEvent, LinkId, Network};
 
+use crate::alarm::Alarm;
 use crate::runner::{Order, Report};
 use crate::{Action, Input, Room};
 
@@ -18,6 +20,9 @@ pub struct Hosting {
     pub origin: String,
     pub name: String,
     pub open_door: bool,
+    pub open_lending: bool,
+    /// Whether it makes direct links to lenders.
+    pub takes_calls: bool,
 }
 
 /// Both directions of a connection to another thread or Worker.
@@ -35,6 +40,7 @@ pub async fn host(
     network: &impl Network,
     page: Channel<impl Stream<Item = ToHost>, impl Fn(LinkEvent)>,
     runner: Channel<impl Stream<Item = Report>, impl Fn(Order)>,
+    direct: Channel<impl Stream<Item = DirectEvent>, impl Fn(DirectCommand)>,
 ) {
     let (commands, to_links) = unbounded();
     let (heard, mut link_events) = unbounded();
@@ -43,10 +49,11 @@ pub async fn host(
     let links = link::run(HostEnd::new(&hosting.secret), network, &url, to_links, on_event);
 
     let rules = async move {
-        let mut room = Room::new(&hosting.secret, hosting.open_door);
+        let (mut room, mut alarm) = (Room::new(&hosting), Alarm::new(network));
         let mut relay = RelayWatch { hosting: &hosting, tell: &page.send, joined: false };
         let mut frames = pin!(page.incoming.fuse());
         let mut reports = pin!(runner.incoming.fuse());
+        let mut calls = pin!(direct.incoming.fuse());
         loop {
             // A member's cancel must not wait behind a fast model's tokens.
             let input = select_biased! {
@@ -55,16 +62,19 @@ pub async fn host(
                     None => break,
                 },
                 event = link_events.next() => match event {
-                    Some(event) => relay.filter(event).map(Input::Link),
+                    Some(event) => Some(Input::Link(relay.pass_on(event))),
                     None => break,
                 },
+                event = calls.select_next_some() => Some(Input::Direct(event)),
                 report = reports.next() => report.map(Input::Runner),
+                () = alarm.ring_at(room.deadline()) => Some(Input::Tick),
             };
-            for action in input.into_iter().flat_map(|input| room.handle(input)) {
+            for action in input.into_iter().flat_map(|input| room.handle(network.now(), input)) {
                 match action {
                     Action::Link(HostCommand::Send(LinkId::LOCAL, frame)) => relay.show(frame),
                     Action::Link(command) => _ = commands.unbounded_send(command),
                     Action::Runner(order) => (runner.send)(order),
+                    Action::Direct(command) => (direct.send)(command),
                 }
             }
         }
@@ -80,16 +90,16 @@ struct RelayWatch<'a, F> {
 }
 
 impl<F: Fn(LinkEvent)> RelayWatch<'_, F> {
-    /// What is left of `event` for the rules.
-    fn filter(&mut self, event: HostEvent) -> Option<HostEvent> {
-        match event {
+    /// The first `Online` reaches the rules as the page's joining.
+    fn pass_on(&mut self, event: HostEvent) -> HostEvent {
+        match &event {
             HostEvent::Online if self.joined => (self.tell)(LinkEvent::Resumed),
-            HostEvent::Online => return Some(self.join()),
-            HostEvent::Offline(problem) => (self.tell)(LinkEvent::Interrupted(problem)),
-            HostEvent::Ended(problem) => (self.tell)(LinkEvent::Ended(problem)),
-            event => return Some(event),
+            HostEvent::Online => return self.join(),
+            HostEvent::Offline(problem) => (self.tell)(LinkEvent::Interrupted(problem.clone())),
+            HostEvent::Ended(problem) => (self.tell)(LinkEvent::Ended(problem.clone())),
+            _ => {}
         }
-        None
+        event
     }
 
     fn join(&mut self) -> HostEvent {

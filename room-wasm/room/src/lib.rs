@@ -4,13 +4,19 @@
 //! Worker or thread, since a pass can block for seconds while heartbeats and counting must go on.
 //! The two exchange only [`runner::Order`]s and [`runner::Report`]s.
 
+mod alarm;
 pub mod budget;
 pub mod context;
+pub mod dealer;
 mod host;
 pub mod hub;
+pub mod layers;
+pub mod lender;
 pub mod loading;
+pub mod mesh;
 mod rules;
 pub mod runner;
+pub mod weights;
 
 pub use host::{Channel, Hosting, host};
 pub use pooled_engine::{Device, FileInfo, Source, bench, cpu};

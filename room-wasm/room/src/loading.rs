@@ -3,13 +3,17 @@
 use pooled_engine::{Device, LoadedStage, Model, NoFiles, Source, StagePlan, bench};
 use pooled_generate::{Prompter, Vocabulary};
 use pooled_protocol::model::TextAssets;
-use pooled_protocol::options::{ModelName, ModelOptions};
+use pooled_protocol::options::{ModelName, ModelOptions, Split};
 use pooled_protocol::pass::Stage;
+use pooled_protocol::pool::{DeviceId, Pledge};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::BenchSizes;
 use pooled_protocol::view::{ModelView, Phase, Progress};
 
 use crate::budget::{self, Fit, Limit};
+use crate::layers::Layers;
+use crate::runner::Opened;
+use crate::weights;
 
 /// What a platform provides to the side that runs the model.
 pub trait Machine {
@@ -37,14 +41,17 @@ pub trait Machine {
     async fn breathe(&self);
 
     /// What the generator drives. Tests put their hand in here, to choose the tokens.
-    fn stage(&self, loaded: LoadedStage, _: Vocabulary) -> impl Stage {
-        loaded
+    fn stage(&self, ring: impl Stage, _: Vocabulary) -> impl Stage {
+        ring
     }
 }
 
-pub struct Loaded {
-    pub stage: LoadedStage,
-    pub context: u32,
+pub struct Loaded<F> {
+    pub files: F,
+    pub layers: Layers,
+    /// The whole model, unless it is to be dealt.
+    pub stage: Option<LoadedStage>,
+    pub opened: Opened,
     pub text: TextAssets,
     pub view: ModelView,
 }
@@ -68,22 +75,25 @@ pub async fn vet(
     let rule = options.model.entry().map(|entry| entry.context);
     let fit = budget::fit(&model, rule, options, limit);
     if fit.missing > 0 {
-        return Err(limit.refusal(&options.model.id(), fit.plans[0].context, fit.missing));
+        limit.check_pool(&options.model.id(), &model.needs(fit.contexts[0]), fit.contexts[0])?;
     }
     Ok(Vetted { model, text, fit })
 }
 
-pub async fn load(
-    machine: &impl Machine,
+/// Opens a model, and loads it whole where the host is to run it alone and can. `lent` is the sum
+/// of the lenders' pledges.
+pub async fn load<M: Machine>(
+    machine: &M,
     options: &ModelOptions,
+    lent: u64,
     progress: &impl Fn(Progress),
-) -> Result<Loaded, Problem> {
+) -> Result<Loaded<M::Files>, Problem> {
     // The device first: nobody should download gigabytes to learn that there is no GPU.
     let (device, device_notice) = Device::choose(options.executor).await?;
-    let device = machine.with_threads(device, options.threads);
-    let limit = Limit { gb: options.gb, cpu_gb: device.is_cpu().then(|| machine.cpu_gb()) };
-    let with_device = |problem: Problem| match &device_notice {
-        Some(why) if problem.code == Code::RoomShort => {
+    let device = device.with_threads(options.threads);
+    let limit = Limit { gb: options.gb, cpu_gb: device.is_cpu().then(|| machine.cpu_gb()), lent };
+    let with_device = |problem: Problem| match (&device_notice, problem.code) {
+        (Some(why), Code::RoomShort | Code::PledgesShort { .. }) => {
             Problem::new(problem.code, format!("{} {why}", problem.message))
         }
         _ => problem,
@@ -91,35 +101,39 @@ pub async fn load(
     let (files, files_notice) =
         machine.obtain(options, limit, progress).await.map_err(with_device)?;
     let Vetted { model, text, fit } = vet(&files, options, limit).await.map_err(with_device)?;
-    let (mut plans, mut no_draft) = (fit.plans.into_iter().peekable(), "Memory is short for");
-    let (stage, context) = loop {
-        let plan = plans.next().expect("the last plan ends the loop");
-        let mut stage = match load_plan(&model, &files, &plan, &device, progress).await {
-            Err(problem) if problem.code == Code::OutOfMemory && plans.peek().is_some() => continue,
-            // A fault of the trunk shows again.
-            Err(problem) if problem.code == Code::ModelDamaged && plan.draft => {
-                no_draft = "The file is damaged in";
-                continue;
+    let mut pledge =
+        Pledge { bytes: limit.bytes(), adapter: device.describe(), is_slow: device.is_cpu() };
+    let wants_draft = budget::wants_draft(&model, options);
+    let layers = Layers { model, device, limit, ends: true, wants_draft };
+
+    let is_alone = fit.missing == 0 && options.devices == 1 && options.split == Split::Speed;
+    let (mut context, mut stage, mut notice) = (fit.contexts[0], None, None);
+    for &tried in fit.contexts.iter().filter(|_| is_alone) {
+        let plan = StagePlan { wire: options.wire, ..StagePlan::whole(&layers.model, tried) };
+        context = tried;
+        match layers.load(&files, &plan, progress).await {
+            Err(problem) if problem.code == Code::OutOfMemory => notice = Some(problem.message),
+            result => {
+                (stage, notice) = result.map(|(stage, notice)| (Some(stage), notice))?;
+                break;
             }
-            result => result?,
-        };
-        // Last, so that they never cost the model its context.
-        match budget::allocate(&mut stage, &model, &plan, limit.bytes_with_extras()).await {
-            Err(problem) if problem.code == Code::OutOfMemory && plan.draft => {}
-            result => break (result.map(|()| stage)?, plan.context),
         }
-    };
-    let draft_notice = (budget::wants_draft(&model, options) && !stage.can_draft())
-        .then(|| format!("{no_draft} the model's draft layer, so answers may be slower."));
-    let context_notice = context_notice(options.ctx, fit.wished, context);
-    let notices = [device_notice, files_notice, context_notice, draft_notice];
+    }
+    let needs = layers.model.needs(context);
+    if is_alone && stage.is_none() {
+        pledge.bytes = needs.with_half(DeviceId::HOST, needs.all_layers());
+    }
+    let notices =
+        [device_notice, files_notice, context_notice(options.ctx, fit.wished, context), notice];
     let view = ModelView {
         id: options.model.id(),
         context: Some(context),
-        device: device.describe(),
+        device: pledge.adapter.clone(),
         notices: notices.into_iter().flatten().collect(),
     };
-    Ok(Loaded { stage, context, text, view })
+    let held = if stage.is_some() { needs.all_layers() } else { 0..0 };
+    let opened = Opened { context, needs, manifest: weights::manifest(&files), pledge, held };
+    Ok(Loaded { files, layers, stage, text, view, opened })
 }
 
 fn context_notice(asked: Option<u32>, wished: u32, context: u32) -> Option<String> {

@@ -8,7 +8,6 @@ mod stage;
 use std::process::ExitCode;
 
 use pooled::Computer;
-use pooled_engine::LoadedStage;
 use pooled_generate::Vocabulary;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::pass::Stage;
@@ -44,7 +43,7 @@ impl Machine for Scripted {
 
     async fn breathe(&self) {}
 
-    fn stage(&self, loaded: LoadedStage, vocabulary: Vocabulary) -> impl Stage {
-        ScriptedStage::new(loaded, vocabulary, self.0.clone())
+    fn stage(&self, ring: impl Stage, vocabulary: Vocabulary) -> impl Stage {
+        ScriptedStage::new(ring, vocabulary, self.0.clone())
     }
 }

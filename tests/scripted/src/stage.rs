@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use pooled_engine::LoadedStage;
 use pooled_generate::Vocabulary;
 use pooled_protocol::pass::{
     CacheOp, Drafting, Outcome, PAGE, Pass, Pick, Picked, Rows, Stage, Want,
@@ -14,8 +13,8 @@ pub type Script = HashMap<String, String>;
 
 const NO_REASONING: &str = "<think>\n\n</think>\n\n";
 
-pub struct ScriptedStage {
-    engine: LoadedStage,
+pub struct ScriptedStage<S> {
+    engine: S,
     vocabulary: Vocabulary,
     script: Option<Script>,
     letter_a: u32,
@@ -25,7 +24,7 @@ pub struct ScriptedStage {
     checkpoints: HashMap<u32, Vec<u32>>,
 }
 
-impl Stage for ScriptedStage {
+impl<S: Stage> Stage for ScriptedStage<S> {
     fn max_rows(&self) -> u32 {
         self.engine.max_rows()
     }
@@ -40,6 +39,10 @@ impl Stage for ScriptedStage {
 
     fn can_draft(&self) -> bool {
         self.script.is_some() && self.engine.can_draft()
+    }
+
+    async fn mend(&mut self) -> Result<bool, Problem> {
+        self.engine.mend().await
     }
 
     async fn draft(&mut self, drafting: Drafting) -> Result<Vec<u32>, Problem> {
@@ -73,8 +76,8 @@ impl Stage for ScriptedStage {
     }
 }
 
-impl ScriptedStage {
-    pub fn new(engine: LoadedStage, vocabulary: Vocabulary, script: Option<Script>) -> Self {
+impl<S> ScriptedStage<S> {
+    pub fn new(engine: S, vocabulary: Vocabulary, script: Option<Script>) -> Self {
         let letter_a = (0..).find(|&token| vocabulary.bytes(token) == b"a").unwrap();
         let (running, slots, checkpoints) = Default::default();
         Self { engine, vocabulary, script, letter_a, running, slots, checkpoints }

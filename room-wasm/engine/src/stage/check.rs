@@ -33,24 +33,28 @@ pub enum Entry<'a> {
     Head(Vec<f32>),
 }
 
-pub fn plan(model: &Model, plan: &StagePlan) -> Result<(), Problem> {
-    let (Range { start, end }, layers, most) =
-        (plan.layers.clone(), model.layers(), model.max_context());
-    let message = if !(1..=most).contains(&plan.context) {
-        format!(
-            "This model has no context of {} tokens: choose a `ctx` up to {most}.",
-            plan.context
-        )
-    } else if end > layers || if plan.ends { start != 0 } else { start >= end } {
-        format!(
-            "Layers {start} to {end} are no stage of a model of {layers} layers: deal them again."
-        )
-    } else if plan.draft && !(plan.ends && end == layers) {
-        "Only a stage of the whole model can hold its draft layer: deal the layers again.".into()
-    } else {
-        return Ok(());
-    };
-    Err(Problem::new(Code::BadOption, message))
+impl Model {
+    /// Whether the plan is a stage of this model.
+    pub fn check(&self, plan: &StagePlan) -> Result<(), Problem> {
+        let (Range { start, end }, layers, most) =
+            (plan.layers.clone(), self.layers(), self.max_context());
+        let message = if !(1..=most).contains(&plan.context) {
+            format!(
+                "This model has no context of {} tokens: choose a `ctx` up to {most}.",
+                plan.context
+            )
+        } else if end > layers || if plan.ends { start != 0 } else { start >= end } {
+            format!(
+                "Layers {start} to {end} are no stage of a model of {layers} layers: deal them again."
+            )
+        } else if plan.draft && !(plan.ends && end == layers) {
+            "Only a stage of the whole model can hold its draft layer: deal the layers again."
+                .into()
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(Code::BadOption, message))
+    }
 }
 
 impl LoadedStage {
@@ -59,6 +63,11 @@ impl LoadedStage {
         if let Want::Tokens { picks, .. } = &pass.want {
             let rows = pass.rows.count().min(self.max_rows) as usize;
             self.check_picks(picks, rows.min(MAX_DRAFTS + 1))?;
+        }
+        if let Want::Rows { count, drafts } = pass.want {
+            let rows = pass.rows.count();
+            let is_sound = drafts < count && count <= rows && drafts as usize <= MAX_DRAFTS;
+            require!(is_sound, "it wants {count} of {rows} rows, {drafts} of them drafts");
         }
         match &pass.rows {
             Rows::Tokens(tokens) => {

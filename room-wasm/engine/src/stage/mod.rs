@@ -59,7 +59,7 @@ impl LoadedStage {
         device: &Device,
         progress: impl FnMut(u64, u64),
     ) -> Result<Self, Problem> {
-        check::plan(model, plan)?;
+        model.check(plan)?;
         let blueprint = model.blueprint(plan);
         let max_rows = device.max_rows().min(plan.context);
         let capacity = Capacity { context: plan.context as usize, rows: max_rows as usize };
@@ -79,6 +79,15 @@ impl LoadedStage {
         }
         executor.finish_loading().await?;
         Ok(stage)
+    }
+
+    pub fn plan(&self) -> &StagePlan {
+        &self.plan
+    }
+
+    /// Whether it would take the pass. What fails after that is not the sender's fault.
+    pub fn vet(&self, pass: &Pass) -> Result<(), Problem> {
+        self.admit(pass).map(drop)
     }
 
     /// Gives the stage `count` empty slots. While the device lacks the memory, the count is halved.
@@ -154,7 +163,7 @@ impl LoadedStage {
             return Err(Problem::new(Code::BadNumbers, message));
         }
         let (layer, rows) = (self.plan.layers.end, (values.len() / self.width) as u32);
-        let skipped = if layer == self.layers { rows - 1 - pass.want.drafts() as u32 } else { 0 };
+        let skipped = if layer == self.layers { rows - pass.want.rows() } else { 0 };
         let values = Values::pack(&values[skipped as usize * self.width..], self.plan.wire);
         let rows = Rows::Activations { layer, count: rows - skipped, values };
         Ok(Pass { pos: pass.pos + skipped, rows, ..pass })
@@ -218,7 +227,7 @@ impl Stage for LoadedStage {
 
 fn of_head(want: &Want, may_go_on: bool) -> Wanted<'_> {
     match want {
-        Want::Nothing => Wanted::Nothing,
+        Want::Nothing | Want::Rows { .. } => Wanted::Nothing,
         Want::Tokens { picks, ahead } => Wanted::Tokens { picks, ahead: *ahead && may_go_on },
         Want::Logits => Wanted::Logits,
     }

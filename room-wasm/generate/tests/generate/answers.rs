@@ -1,10 +1,9 @@
 //! From the model's tokens to events.
 
-use pooled_generate::{Prompter, Ring, fixtures};
+use pooled_generate::{Prompter, fixtures};
 use pooled_protocol::event::Ending::{self, ContextFull, EndOfTurn, TokenLimit};
 use pooled_protocol::event::{Event, Piece};
-use pooled_protocol::pass::{Outcome, Pass, Rows, Stage, Want};
-use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::problem::Code;
 use pooled_protocol::request::Request;
 
 use crate::harness::*;
@@ -33,24 +32,6 @@ fn rings_of_any_size_give_the_same_events() {
         let usage = heard.usage();
         assert_eq!((usage.prompt, usage.cached, usage.generated), (Some(21), Some(0), Some(3)));
         assert!(usage.tokens_per_second.is_some());
-    }
-}
-
-#[test]
-fn a_pass_that_nobody_concludes_fails() {
-    struct Forwarder;
-    impl Stage for Forwarder {
-        fn max_rows(&self) -> u32 {
-            1
-        }
-        async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
-            Ok(Outcome::Forward(pass))
-        }
-    }
-    for stages in [vec![], vec![Forwarder, Forwarder]] {
-        let pass = Pass { pos: 0, ops: vec![], rows: Rows::Tokens(vec![1]), want: Want::Nothing };
-        let outcome = futures::executor::block_on(Ring::new(stages).run(pass));
-        assert_eq!(outcome.unwrap_err().code, Code::Internal);
     }
 }
 

@@ -14,7 +14,8 @@ use pooled_protocol::options::Speculate;
 use pooled_protocol::request::{Call, Message, Reasoning, Request};
 use pooled_protocol::{decode, encode};
 
-use crate::stages::{self, Clock, Scripted, Stagehand};
+use crate::ring::Ring;
+use crate::stages::{self, Clock, Stagehand};
 
 pub const ALICE: PublicKey = PublicKey([1; 32]);
 pub const CONTEXT: u32 = 2048;
@@ -25,7 +26,7 @@ const SIGNS: [(char, u32); 5] =
 
 pub struct Harness {
     pub prompter: Prompter,
-    generator: Generator<Scripted>,
+    generator: Generator<Ring>,
     pub hand: Rc<RefCell<Stagehand>>,
     pub asker: PublicKey,
     /// Cancels the next job after this many passes.
@@ -102,6 +103,9 @@ impl Listener for Heard {
         self.passes_allowed = self.passes_allowed.map(|left| left.saturating_sub(1));
         cancelled
     }
+
+    /// Its patience ends with any wait.
+    async fn cancelled(&mut self) {}
 
     fn now(&self) -> Instant {
         self.clock.now()

@@ -5,6 +5,8 @@ mod assets;
 mod cache;
 mod harness;
 mod prompts;
+mod recovery;
+mod ring;
 mod sampling;
 mod shield;
 mod smollm2;

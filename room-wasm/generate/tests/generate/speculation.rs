@@ -18,11 +18,11 @@ fn dear_rows(rows: usize) -> u32 {
     100 * rows as u32
 }
 
-fn harness(speculate: Speculate, stages: u32, hand: Stagehand) -> Harness {
+pub fn harness(speculate: Speculate, stages: u32, hand: Stagehand) -> Harness {
     Harness::staged(prompter(&fixtures::assets()), stages, CONTEXT, hand, speculate)
 }
 
-fn letters(rng: &mut Rng, count: usize) -> String {
+pub fn letters(rng: &mut Rng, count: usize) -> String {
     (0..count).map(|_| rng.alphanumeric()).collect()
 }
 
@@ -49,7 +49,7 @@ fn timed(pass_time: fn(usize) -> u32, right: Option<f32>) -> impl Fn() -> Stageh
 }
 
 /// A request about `text`, and what the model makes of it.
-fn exchange(rng: &mut Rng, text: &str) -> (Request, String) {
+pub fn exchange(rng: &mut Rng, text: &str) -> (Request, String) {
     let sampling = Sampling {
         seed: Some(rng.u64(..)),
         presence_penalty: rng.bool().then_some(1.5),

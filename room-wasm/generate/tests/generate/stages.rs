@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use pooled_generate::{Ring, fixtures};
+use pooled_generate::fixtures;
 use pooled_protocol::pass::*;
 use pooled_protocol::problem::{Code, Problem};
 
 use crate::cache::slots::Slots;
 use crate::cache::state::State;
+use crate::ring::Ring;
 
 /// The stage after the first takes this many rows, and a ring of one as well.
 pub const MAX_ROWS: u32 = 8;
@@ -31,6 +32,11 @@ pub struct Stagehand {
     pub failing_pass: Option<usize>,
     /// The last stage never returns from the pass of this index.
     pub hanging_pass: Option<usize>,
+    /// A device is lost in the passes of these indices, and every stage starts afresh.
+    pub lost_passes: Vec<usize>,
+    /// No new deal is made after that.
+    pub stays_broken: bool,
+    pub is_broken: bool,
     /// Those of a ring that is made from now on.
     pub slots: u32,
     /// Likewise. With any number, the ring has recurrent state.
@@ -60,14 +66,14 @@ pub struct Scripted {
     hand: Rc<RefCell<Stagehand>>,
 }
 
-pub fn ring(layers: u32, hand: &Rc<RefCell<Stagehand>>) -> Ring<Scripted> {
+pub fn ring(layers: u32, hand: &Rc<RefCell<Stagehand>>) -> Ring {
     let stage = |layer| {
         // The ring has to go by the stage with the fewest.
         let slots = Slots::new(hand.borrow().slots + layers - 1 - layer);
         let state = hand.borrow().checkpoints.map(|count| State::new(count + layers - 1 - layer));
         Scripted { layer, layers, cache: Vec::new(), slots, state, hand: hand.clone() }
     };
-    Ring::new((0..layers).map(stage).collect())
+    Ring((0..layers).map(stage).collect())
 }
 
 impl Stage for Scripted {
@@ -85,6 +91,18 @@ impl Stage for Scripted {
 
     fn can_draft(&self) -> bool {
         self.hand.borrow().draft_layer.is_some()
+    }
+
+    async fn mend(&mut self) -> Result<bool, Problem> {
+        let Stagehand { is_broken, stays_broken, .. } = *self.hand.borrow();
+        if is_broken && stays_broken {
+            std::future::pending::<()>().await;
+        }
+        if is_broken {
+            self.lose_everything();
+        }
+        self.hand.borrow_mut().is_broken &= self.layer + 1 < self.layers;
+        Ok(is_broken)
     }
 
     async fn draft(&mut self, drafting: Drafting) -> Result<Vec<u32>, Problem> {
@@ -147,6 +165,10 @@ impl Scripted {
         if self.hand.borrow().hanging_pass == this {
             self.lose_everything();
             std::future::pending::<()>().await;
+        }
+        if this.is_some_and(|this| self.hand.borrow().lost_passes.contains(&this)) {
+            self.hand.borrow_mut().is_broken = true;
+            return Err(Problem::new(Code::DeviceLost, "lost"));
         }
         if self.hand.borrow().failing_pass == this {
             self.lose_everything();

@@ -62,7 +62,7 @@ impl Surveyor {
             }
             (choice, _) => choice == ExecutorChoice::Cpu,
         };
-        Limit { gb: options.gb, cpu_gb: on_cpu.then_some(cpu_gb) }
+        Limit { gb: options.gb, cpu_gb: on_cpu.then_some(cpu_gb), lent: 0 }
     }
 
     /// The catalogue, from its shapes and with no network; then `options.model` if it is another,

@@ -31,6 +31,7 @@ impl Room {
     }
 
     pub(super) fn on_leave(&mut self, link: LinkId) {
+        self.on_lender_left(link);
         let gone = self.roster.remove(link).map(|member| member.id);
         // A chat answer goes to everyone, so another tab of its asker still wants it.
         self.withdraw(|turn| Some(turn.asker) == gone || (turn.link == link && !turn.is_chat()));

@@ -3,22 +3,29 @@
 mod chat;
 mod door;
 mod model;
+mod pool;
 mod queue;
 mod roster;
 mod turns;
 mod views;
 
+use pooled_protocol::Millis;
+use pooled_protocol::direct::{DirectCommand, DirectEvent};
 use pooled_protocol::event::Event;
 use pooled_protocol::frame::{RequestId, ToHost, ToMember};
-use pooled_protocol::invite::{HostSecret, InviteSecret};
+use pooled_protocol::invite::InviteSecret;
 use pooled_protocol::link::{HostCommand, HostEvent, LinkId};
+use pooled_protocol::options::Split;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Role;
 
 use self::chat::Chat;
 use self::model::ModelSlot;
+use self::pool::Pool;
 use self::queue::Queue;
 use self::roster::Roster;
+use crate::Hosting;
+use crate::dealer::Goal;
 use crate::runner::{Order, Report};
 
 pub struct Room {
@@ -26,8 +33,10 @@ pub struct Room {
     open_door: bool,
     roster: Roster,
     model: ModelSlot,
+    pool: Pool,
     queue: Queue,
     chat: Chat,
+    now: Millis,
     /// Whether members are owed a new view.
     changed: bool,
     actions: Vec<Action>,
@@ -36,40 +45,61 @@ pub struct Room {
 pub enum Input {
     Link(HostEvent),
     Runner(Report),
+    Direct(DirectEvent),
+    /// Only the time has moved.
+    Tick,
 }
 
 #[derive(Debug)]
 pub enum Action {
     Link(HostCommand),
     Runner(Order),
+    Direct(DirectCommand),
 }
 
 impl Room {
-    pub fn new(secret: &HostSecret, open_door: bool) -> Self {
+    pub fn new(hosting: &Hosting) -> Self {
+        let &Hosting { ref secret, open_door, open_lending, takes_calls, .. } = hosting;
         Self {
             invite_secret: secret.ticket().secret,
             open_door,
             roster: Roster::new(secret),
             model: ModelSlot::default(),
+            pool: Pool::new(open_lending, takes_calls),
             queue: Queue::default(),
             chat: Chat::new(secret.host_key().public()),
+            now: 0,
             changed: false,
             actions: Vec::new(),
         }
     }
 
-    pub fn handle(&mut self, input: Input) -> Vec<Action> {
+    /// When it is next owed an [`Input::Tick`].
+    pub fn deadline(&self) -> Option<Millis> {
+        self.pool.deadline()
+    }
+
+    pub fn handle(&mut self, now: Millis, input: Input) -> Vec<Action> {
+        self.now = now;
         match input {
             Input::Link(HostEvent::Joined { link, key, secret, introduction }) => {
                 self.on_join(link, key, secret, &introduction);
             }
             Input::Link(HostEvent::Frame(link, frame)) => self.on_frame(link, frame),
             Input::Link(HostEvent::Left(link)) => self.on_leave(link),
-            Input::Link(HostEvent::Online | HostEvent::Offline(_) | HostEvent::Ended(_)) => {}
+            Input::Link(HostEvent::Dropped(link)) => self.pool.on_dropped(now, link),
+            Input::Link(HostEvent::Online) => self.pool.on_relay(now, true),
+            Input::Link(HostEvent::Offline(_)) => self.pool.on_relay(now, false),
+            Input::Link(HostEvent::Ended(_)) | Input::Tick => {}
+            Input::Direct(event) => self.pool.on_direct(now, event),
+            Input::Runner(Report::Frame(to, frame)) => self.on_runner_frame(to, frame),
+            Input::Runner(Report::Timed(timing)) => self.on_timing(timing),
             Input::Runner(Report::Load { load, news }) => self.on_load_news(load, news),
             Input::Runner(Report::Event(event)) => self.on_generated(event),
             Input::Runner(Report::Crashed(problem)) => self.on_crash(problem),
         }
+        // Before the next turn, so that a new deal can come between two.
+        self.tend_pool();
         self.start_next_turn();
         if std::mem::take(&mut self.changed) {
             self.publish();
@@ -93,10 +123,14 @@ impl Room {
                 Ok(())
             }
             (ToHost::Stop { turn }, Some(role)) => self.stop(turn, asker, role),
-            (frame, Some(Role::Host)) => {
-                self.on_host_frame(frame);
+            (ToHost::Lend(pledge), Some(Role::Member | Role::Host)) => {
+                self.lend(link, asker, pledge)
+            }
+            (ToHost::Tunnel { to, bytes }, _) => {
+                self.on_tunnel(link, to, bytes);
                 Ok(())
             }
+            (frame, Some(Role::Host)) => self.on_host_frame(frame),
             _ => Err(forbidden("Your role in this room does not allow that: ask the host.")),
         };
         match (outcome, request) {
@@ -106,15 +140,21 @@ impl Room {
         }
     }
 
-    fn on_host_frame(&mut self, frame: ToHost) {
+    fn on_host_frame(&mut self, frame: ToHost) -> Result<(), Problem> {
         match frame {
             ToHost::Admit { member, allow } => self.judge(member, allow),
             ToHost::SetOpenDoor(open) => self.set_open_door(open),
             ToHost::StartModel(options) => self.start_model(options),
             ToHost::CancelModel => self.cancel_model(),
             ToHost::NewChat => self.new_chat(),
+            ToHost::Approve { device, allow } => self.judge_lender(device, allow),
+            ToHost::SetOpenLending(open) => self.set_open_lending(open),
+            ToHost::Deal(Split::Speed) => self.deal_again(Goal::Speed)?,
+            ToHost::Deal(Split::Memory) => self.deal_again(Goal::Memory)?,
+            ToHost::DealByHand(counts) => self.deal_again(Goal::Counts(counts))?,
             _ => unreachable!("any member may send the other frames"),
         }
+        Ok(())
     }
 
     fn send(&mut self, link: LinkId, frame: ToMember) {

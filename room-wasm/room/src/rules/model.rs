@@ -4,7 +4,7 @@ use pooled_generate::Prompter;
 use pooled_protocol::model::SamplingDefaults;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{ModelState, Phase, Progress};
+use pooled_protocol::view::{ModelState, ModelView, Phase, Progress};
 
 use super::Room;
 use crate::runner::{LoadNews, Order};
@@ -12,9 +12,11 @@ use crate::runner::{LoadNews, Order};
 #[derive(Default)]
 pub struct ModelSlot {
     pub state: ModelState,
-    ready: Option<Ready>,
+    options: Option<ModelOptions>,
+    open: Option<(Ready, ModelView)>,
     load: u32,
-    sampling: SamplingDefaults,
+    /// The pledges that the last load was told of.
+    lent: u64,
     /// With the runner gone, no model can start again.
     crashed: bool,
 }
@@ -27,13 +29,17 @@ pub struct Ready {
 
 impl ModelSlot {
     pub fn ready(&self) -> Result<&Ready, Problem> {
-        self.ready.as_ref().ok_or_else(|| {
-            let message = match self.state {
-                ModelState::Preparing { .. } => "The room's model is still loading: wait for it.",
-                _ => "The room has no model running: the host must start one.",
-            };
-            Problem::new(Code::NotReady, message)
-        })
+        let message = match (&self.state, &self.open) {
+            (ModelState::Ready(_), Some((ready, _))) => return Ok(ready),
+            (ModelState::Short { problem, .. }, _) => return Err(problem.clone()),
+            (ModelState::Preparing { .. }, _) => "The room's model is still loading: wait for it.",
+            _ => "The room has no model running: the host must start one.",
+        };
+        Err(Problem::new(Code::NotReady, message))
+    }
+
+    fn id(&self) -> String {
+        self.options.as_ref().map(|options| options.model.id()).unwrap_or_default()
     }
 }
 
@@ -45,40 +51,83 @@ impl Room {
         let progress = Progress { phase: Phase::Finding, done: 0, total: 0 };
         let state = ModelState::Preparing { id: options.model.id(), progress };
         self.unload(state, "The host is changing the model: ask again when it is ready.");
-        self.model.sampling = options.model.entry().map(|entry| entry.sampling).unwrap_or_default();
-        self.model.load += 1;
-        self.order(Order::Load { load: self.model.load, options });
+        let ModelSlot { load, lent, options: kept, .. } = &mut self.model;
+        (*load, *lent, *kept) = (*load + 1, self.pool.lent(), Some(options.clone()));
+        let order = Order::Load { load: *load, options, lent: *lent };
+        self.order(order);
+    }
+
+    /// A model that the pledges did not hold was not downloaded, and waits for others.
+    pub(super) fn retry_model(&mut self) {
+        if matches!(self.model.state, ModelState::Short { .. })
+            && self.model.lent != self.pool.lent()
+            && let Some(options) = self.model.options.clone()
+        {
+            self.start_model(options);
+        }
     }
 
     pub(super) fn cancel_model(&mut self) {
-        if matches!(self.model.state, ModelState::Preparing { .. }) {
-            self.model.state = ModelState::Absent;
-            self.changed = true;
-            self.order(Order::Stop);
+        if matches!(self.model.state, ModelState::Preparing { .. } | ModelState::Short { .. }) {
+            self.unload(ModelState::Absent, "The host has given up the model.");
+            self.order(Order::Unload);
         }
     }
 
     pub(super) fn on_load_news(&mut self, load: u32, news: LoadNews) {
         let ModelState::Preparing { progress, .. } = &mut self.model.state else { return };
-        if load != self.model.load {
+        let Some(options) = self.model.options.clone().filter(|_| load == self.model.load) else {
             return;
-        }
+        };
         match news {
             LoadNews::Progress(now) => *progress = now,
+            LoadNews::Failed(problem @ Problem { code: Code::PledgesShort { .. }, .. }) => {
+                self.fall_short(problem);
+                self.retry_model();
+            }
             LoadNews::Failed(problem) => self.fail_model(problem),
-            LoadNews::Loaded { view, context, text } => {
-                let sampling = self.model.sampling;
-                match Prompter::new(&text, sampling, context) {
+            LoadNews::Opened { view, text, model } => {
+                let sampling =
+                    options.model.entry().map(|entry| entry.sampling).unwrap_or_default();
+                match Prompter::new(&text, sampling, model.context) {
                     Ok(prompter) => {
                         self.order(Order::Begin(prompter.vocabulary()));
-                        self.model.ready = Some(Ready { prompter, context, sampling });
-                        self.model.state = ModelState::Ready(view);
+                        let ready = Ready { prompter, context: model.context, sampling };
+                        self.model.open = Some((ready, view));
+                        self.open_table(*model, options);
                     }
                     Err(problem) => self.fail_model(problem),
                 }
             }
         }
         self.changed = true;
+    }
+
+    /// The layers of a deal are loading. A model that has run stays ready, and its turns wait.
+    pub(super) fn prepare_model(&mut self, progress: Option<Progress>) {
+        self.changed = true;
+        if !matches!(self.model.state, ModelState::Ready(_)) {
+            let progress =
+                progress.unwrap_or(Progress { phase: Phase::Loading, done: 0, total: 0 });
+            self.model.state = ModelState::Preparing { id: self.model.id(), progress };
+        }
+    }
+
+    /// On so many devices.
+    pub(super) fn run_model(&mut self, devices: usize) {
+        let mut view = self.model.open.as_ref().expect("only an open model is dealt").1.clone();
+        if devices > 1 {
+            view.device = format!("{devices} devices");
+        }
+        self.model.state = ModelState::Ready(view);
+        self.changed = true;
+    }
+
+    pub(super) fn fall_short(&mut self, problem: Problem) {
+        self.end_turns(|_| true, &problem);
+        let state = ModelState::Short { id: self.model.id(), problem };
+        self.changed |= self.model.state != state;
+        self.model.state = state;
     }
 
     pub(super) fn on_crash(&mut self, problem: Problem) {
@@ -94,7 +143,8 @@ impl Room {
     /// Waiting jobs hold the old model's tokens, so they go with it.
     fn unload(&mut self, state: ModelState, why: &str) {
         self.end_turns(|_| true, &Problem::new(Code::NotReady, why));
-        self.model.ready = None;
+        self.close_table();
+        self.model.open = None;
         self.model.state = state;
         self.changed = true;
     }

@@ -40,6 +40,8 @@ pub struct Running {
     pub ending: Option<Ending>,
     /// Ended as far as members know. It holds its place until the pass in flight is over.
     pub abandoned: bool,
+    /// Devices that were lost during it.
+    pub losses: u32,
 }
 
 impl Queue {

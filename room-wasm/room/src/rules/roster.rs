@@ -6,6 +6,7 @@ use pooled_protocol::frame::{Introduction, Kind};
 use pooled_protocol::invite::{HostSecret, PublicKey};
 use pooled_protocol::limits::MAX_NAME_CHARS;
 use pooled_protocol::link::LinkId;
+use pooled_protocol::problem::Problem;
 use pooled_protocol::view::{MemberId, Role};
 
 pub struct Roster {
@@ -111,7 +112,16 @@ impl Member {
 
 /// A peer's text made fit for one line of a screen or a terminal.
 pub fn label(text: &str) -> String {
+    one_line(text, MAX_NAME_CHARS)
+}
+
+/// The same for a peer's account of a fault.
+pub fn reported(problem: &Problem) -> Problem {
+    Problem::new(problem.code, one_line(&problem.message, 8 * MAX_NAME_CHARS))
+}
+
+fn one_line(text: &str, most_chars: usize) -> String {
     let turns_text_round = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let visible = text.trim().chars().filter(|&c| !c.is_control() && !turns_text_round(c));
-    visible.take(MAX_NAME_CHARS).collect::<String>().trim().into()
+    visible.take(most_chars).collect::<String>().trim().into()
 }

@@ -109,7 +109,7 @@ impl Room {
                     let state =
                         TurnState::Reading { done: 0, total: job.count().prompt.unwrap_or(0) };
                     self.queue.running =
-                        Some(Running { turn, state, ending: None, abandoned: false });
+                        Some(Running { turn, state, ending: None, abandoned: false, losses: 0 });
                     self.deliver(Event::Started);
                     self.order(Order::Generate(job));
                 }

@@ -48,6 +48,7 @@ impl Room {
             state => state.clone(),
         };
         RoomView {
+            pool: self.pool_view(),
             model,
             members: members.collect(),
             turns: turns.collect(),

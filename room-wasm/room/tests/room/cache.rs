@@ -3,7 +3,7 @@
 use futures::executor::block_on;
 use pooled_engine::LoadedStage;
 use pooled_engine::fixtures::Arch;
-use pooled_generate::{Generator, Listener, Prompter, Ring};
+use pooled_generate::{Generator, Listener, Prompter};
 use pooled_protocol::event::Event;
 use pooled_protocol::invite::PublicKey;
 use pooled_protocol::model::SamplingDefaults;
@@ -11,6 +11,7 @@ use pooled_protocol::options::Speculate;
 use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions};
 use pooled_protocol::request::{Message, Request, Sampling};
 use pooled_room::loading::{Loaded, load};
+use pooled_room::runner::Opened;
 
 use crate::loading::Tiny;
 
@@ -28,12 +29,12 @@ impl Host {
         let speculate = if slots == 0 { Speculate::Off } else { Speculate::Auto };
         let defaults = ModelOptions::new(ModelName::default());
         let options = ModelOptions { executor: ExecutorChoice::Cpu, ..defaults };
-        let Loaded { mut stage, context, text, .. } =
-            block_on(load(&Tiny::new(arch), &options, &|_| {})).unwrap();
+        let Loaded { stage, opened: Opened { context, .. }, text, .. } =
+            block_on(load(&Tiny::new(arch), &options, 0, &|_| {})).unwrap();
+        let mut stage = stage.unwrap();
         block_on(stage.allocate_slots(slots)).unwrap();
         let prompter = Prompter::new(&text, SamplingDefaults::default(), context).unwrap();
-        let generator =
-            Generator::new(Ring::new(vec![stage]), prompter.vocabulary(), context, speculate);
+        let generator = Generator::new(stage, prompter.vocabulary(), context, speculate);
         Self(prompter, generator)
     }
 

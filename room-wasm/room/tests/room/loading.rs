@@ -62,7 +62,7 @@ fn start(ctx: Option<u32>, affordable: u32) -> Result<ModelView, Problem> {
     let model = Tiny::new(Arch::Qwen3).model();
     let gb = gb_for(model.memory_needed(&StagePlan::whole(&model, affordable)));
     let options = ModelOptions { ctx, ..on_cpu(Some(gb)) };
-    block_on(load(&Tiny::new(Arch::Qwen3), &options, &|_| {})).map(|loaded| loaded.view)
+    block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).map(|loaded| loaded.view)
 }
 
 #[test]
@@ -108,19 +108,22 @@ fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
     let (needed, slot) = (model.memory_needed(&plan), model.slot_bytes(&plan));
     for (room, expected) in [(Some(0), 0), (Some(11 * slot / 2), 5), (None, 4 * 64 + 1)] {
         let options = on_cpu(room.map(|spare| gb_for(needed + spare)));
-        let loaded = block_on(load(&Tiny::new(Arch::Qwen3), &options, &|_| {})).unwrap();
-        assert_eq!((loaded.context, loaded.stage.slots()), (16_384, expected));
+        let loaded = block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).unwrap();
+        assert_eq!(
+            (loaded.opened.context, loaded.stage.as_ref().unwrap().slots()),
+            (16_384, expected)
+        );
     }
 }
 
 #[test]
 fn the_cpu_is_held_to_the_machines_memory_unless_the_host_says_otherwise() {
     let options = of_path(262_144);
-    let refusal = block_on(load(&Tiny::new(Arch::Qwen3), &options, &|_| {})).err().unwrap();
+    let refusal = block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).err().unwrap();
     assert!(refusal.message.contains("more than the 0.5 GB that it can have"), "{refusal}");
     let insisting = ModelOptions { gb: Some(1.0), ..options };
     assert_eq!(
-        block_on(load(&Tiny::new(Arch::Qwen3), &insisting, &|_| {})).unwrap().context,
+        block_on(load(&Tiny::new(Arch::Qwen3), &insisting, 0, &|_| {})).unwrap().opened.context,
         262_144
     );
 }
@@ -145,9 +148,12 @@ fn three_checkpoints_are_needed_and_more_share_what_is_left_with_the_slots() {
     let (needed, each) = (model.memory_needed(&plan), model.checkpoint_bytes(&plan));
     for (spare, expected) in [(0, 3), (9 * each, 7), (1 << 30, 16)] {
         let options = on_cpu(Some(gb_for(needed + spare)));
-        let loaded = block_on(load(&Tiny::new(Arch::Qwen35), &options, &|_| {})).unwrap();
-        assert_eq!((loaded.context, loaded.stage.checkpoints()), (16_384, Some(expected)));
-        let slots = u64::from(loaded.stage.slots()) * model.slot_bytes(&plan);
+        let loaded = block_on(load(&Tiny::new(Arch::Qwen35), &options, 0, &|_| {})).unwrap();
+        assert_eq!(
+            (loaded.opened.context, loaded.stage.as_ref().unwrap().checkpoints()),
+            (16_384, Some(expected))
+        );
+        let slots = u64::from(loaded.stage.as_ref().unwrap().slots()) * model.slot_bytes(&plan);
         let cache = slots + u64::from(expected - 3) * each;
         assert!(cache <= spare);
         assert_eq!(memory_taken(&model, &plan, needed + spare), needed + cache);
@@ -170,13 +176,20 @@ fn the_draft_layer_is_loaded_only_where_it_costs_no_context() {
     ];
     for (gb, speculate, expected) in cases {
         let loaded =
-            block_on(load(&tiny, &ModelOptions { speculate, ..on_cpu(gb) }, &|_| {})).unwrap();
+            block_on(load(&tiny, &ModelOptions { speculate, ..on_cpu(gb) }, 0, &|_| {})).unwrap();
         let told = loaded.view.notices.iter().any(|it| it.contains("short for the model's draft"));
-        assert_eq!((loaded.context, loaded.stage.can_draft(), told), expected, "{gb:?}");
+        assert_eq!(
+            (loaded.opened.context, loaded.stage.as_ref().unwrap().can_draft(), told),
+            expected,
+            "{gb:?}"
+        );
     }
     // The CPU's own 0.5 GB hold one layer's cache of this context, and not two.
-    let loaded = block_on(load(&tiny, &of_path(150_016), &|_| {})).unwrap();
-    assert_eq!((loaded.context, loaded.stage.can_draft()), (150_016, false));
+    let loaded = block_on(load(&tiny, &of_path(150_016), 0, &|_| {})).unwrap();
+    assert_eq!(
+        (loaded.opened.context, loaded.stage.as_ref().unwrap().can_draft()),
+        (150_016, false)
+    );
 }
 
 #[test]
@@ -184,10 +197,12 @@ fn a_damaged_draft_layer_is_left_out_and_a_damaged_trunk_refused() {
     let with_nan_in = |name: &str| {
         let mut file = Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1);
         file.tensors.iter_mut().find(|tensor| tensor.name == name).unwrap().bytes.fill(0xff);
-        block_on(load(&Tiny(file.to_bytes()), &on_cpu(None), &|_| {}))
+        block_on(load(&Tiny(file.to_bytes()), &on_cpu(None), 0, &|_| {}))
     };
     let loaded = with_nan_in("blk.4.attn_k.weight").unwrap();
-    assert!(!loaded.stage.can_draft() && loaded.view.notices[0].contains("damaged"));
+    assert!(
+        !loaded.stage.as_ref().unwrap().can_draft() && loaded.view.notices[0].contains("damaged")
+    );
     assert_eq!(with_nan_in("blk.3.attn_k.weight").err().unwrap().code, Code::ModelDamaged);
 }
 
@@ -229,8 +244,11 @@ impl Machine for Cramped {
 #[test]
 fn memory_that_runs_out_costs_the_draft_layer_before_the_context() {
     let file = Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1).to_bytes();
-    let loaded = block_on(load(&Cramped(Files::gguf(file)), &on_cpu(None), &|_| {})).unwrap();
-    assert_eq!((loaded.context, loaded.stage.can_draft()), (16_384, false));
+    let loaded = block_on(load(&Cramped(Files::gguf(file)), &on_cpu(None), 0, &|_| {})).unwrap();
+    assert_eq!(
+        (loaded.opened.context, loaded.stage.as_ref().unwrap().can_draft()),
+        (16_384, false)
+    );
     assert!(loaded.view.notices[0].contains("short for the model's draft layer"));
 }
 

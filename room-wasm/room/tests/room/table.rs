@@ -8,11 +8,13 @@ use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
 use pooled_protocol::invite::{DeviceKey, HostSecret, InviteSecret, PublicKey};
 use pooled_protocol::link::{HostCommand, HostEvent, LinkId};
 use pooled_protocol::options::{ModelName, ModelOptions};
+use pooled_protocol::pool::{DeviceId, Needs, PeerFrame, Pledge, Shape};
 use pooled_protocol::problem::Code;
 use pooled_protocol::request::{Message, Request};
 use pooled_protocol::view::{ModelView, RoomView};
-use pooled_room::runner::{LoadNews, Order, Report};
-use pooled_room::{Action, Input, Room};
+use pooled_protocol::weights::Manifest;
+use pooled_room::runner::{LoadNews, Opened, Order, Report, RingOrder};
+use pooled_room::{Action, Hosting, Input, Room};
 
 pub const HOST: LinkId = LinkId::LOCAL;
 pub const CONTEXT: u32 = 2_048;
@@ -30,7 +32,16 @@ pub struct Table {
 impl Table {
     pub fn new(open_door: bool) -> Self {
         let secret = HostSecret::generate();
-        let (room, owner) = (Room::new(&secret, open_door), secret.owner_key().public());
+        let (origin, name) = (String::new(), "Host".into());
+        let hosting = Hosting {
+            secret: secret.clone(),
+            origin,
+            name,
+            open_door,
+            open_lending: false,
+            takes_calls: false,
+        };
+        let (room, owner) = (Room::new(&hosting), secret.owner_key().public());
         let mut table =
             Self { secret, orders: Vec::new(), room, heard: BTreeMap::new(), last_id: 0 };
         table.join_as(owner, "Host", Kind::Person);
@@ -57,7 +68,14 @@ impl Table {
             device: "CPU".into(),
             notices: vec![],
         };
-        let news = LoadNews::Loaded { view, context: CONTEXT, text: Box::new(fixtures::assets()) };
+        let model = Box::new(Opened {
+            context: CONTEXT,
+            needs: Needs { host: 10, lender: 1, layers: vec![10; 4], read_per_layer: 10 },
+            manifest: Manifest { id: 1, files: Vec::new() },
+            pledge: Pledge { bytes: u64::MAX, adapter: "CPU".into(), is_slow: true },
+            held: 0..4,
+        });
+        let news = LoadNews::Opened { view, text: Box::new(fixtures::assets()), model };
         self.report(Report::Load { load, news });
     }
 
@@ -170,10 +188,17 @@ impl Table {
     }
 
     fn handle(&mut self, input: Input) {
-        for action in self.room.handle(input) {
+        for action in self.room.handle(0, input) {
             let (link, frame) = match action {
                 Action::Link(HostCommand::Send(link, frame)) => (link, frame),
                 Action::Link(HostCommand::Dismiss(link, why)) => (link, ToMember::Dismissed(why)),
+                Action::Runner(Order::Ring(RingOrder::Assign(assignment))) => {
+                    let loaded =
+                        PeerFrame::Loaded { epoch: assignment.epoch, shape: Shape::default() };
+                    self.report(Report::Frame(DeviceId::HOST, loaded));
+                    continue;
+                }
+                Action::Runner(Order::Ring(_)) | Action::Direct(_) => continue,
                 Action::Runner(order) => {
                     self.orders.push(order);
                     continue;

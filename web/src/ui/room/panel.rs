@@ -72,7 +72,7 @@ fn model(room: Room, hosting: Option<Hosting>, panel_open: RwSignal<bool>) -> An
     // While it is being prepared, only its name is known.
     let model = room.view(|room| match &room.model {
         ModelState::Ready(model) => Some((model.id.clone(), Some(model.clone()))),
-        ModelState::Preparing { id, .. } => Some((id.clone(), None)),
+        ModelState::Preparing { id, .. } | ModelState::Short { id, .. } => Some((id.clone(), None)),
         ModelState::Absent | ModelState::Failed(_) => None,
     });
     let change = move |hosting: Hosting| {

@@ -24,7 +24,9 @@ pub fn view(room: Room, hosting: Option<Hosting>) -> AnyView {
     let stage = Memo::new(move |_| match &*room.model.read() {
         None => Stage::Unknown,
         Some(ModelState::Absent) => Stage::Vacant(None),
-        Some(ModelState::Failed(failure)) => Stage::Vacant(Some(failure.clone())),
+        Some(ModelState::Failed(failure) | ModelState::Short { problem: failure, .. }) => {
+            Stage::Vacant(Some(failure.clone()))
+        }
         Some(_) if hosting.is_some_and(|hosting| hosting.changing.get()) => Stage::Changing,
         Some(ModelState::Preparing { .. }) => Stage::Preparing,
         Some(ModelState::Ready(_)) => Stage::Ready,

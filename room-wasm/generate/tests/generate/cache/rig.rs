@@ -13,14 +13,15 @@ use pooled_protocol::pass::{CacheOp, PAGE};
 use pooled_protocol::request::Request;
 
 use crate::harness::{ALICE, CONTEXT, Heard, ask, notation, prompter, tokens, with_template};
-use crate::stages::{self, Scripted, Stagehand};
+use crate::ring::Ring;
+use crate::stages::{self, Stagehand};
 
 const TEMPLATE: &str = "{% for m in messages %}{{ m.content | replace('(', '<|im_start|>') \
     | replace(')', '<|im_end|>') | replace('^', '<think>') }}{% endfor %}";
 
 pub struct Rig {
     prompter: Prompter,
-    generator: Generator<Scripted>,
+    generator: Generator<Ring>,
     pub hand: Rc<RefCell<Stagehand>>,
     pub asker: PublicKey,
     /// Cancels the next job after this many passes.

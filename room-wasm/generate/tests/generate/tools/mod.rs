@@ -8,7 +8,7 @@ mod validator;
 mod walks;
 
 use futures::FutureExt;
-use pooled_generate::{Generator, Prompter, Ring};
+use pooled_generate::{Generator, Prompter};
 use pooled_protocol::event::{Ending, Event, Piece};
 use pooled_protocol::model::{TextAssets, TokenizerAssets};
 use pooled_protocol::options::Speculate;
@@ -77,8 +77,7 @@ impl Rig {
         let prompter = Prompter::new(&assets(form), Default::default(), CONTEXT).unwrap();
         let model = Shared::new(prompter.vocabulary());
         let vocabulary = decode(&encode(&prompter.vocabulary())).unwrap();
-        let generator =
-            Generator::new(Ring::new(vec![model.clone()]), vocabulary, CONTEXT, Speculate::Auto);
+        let generator = Generator::new(model.clone(), vocabulary, CONTEXT, Speculate::Auto);
         Self { form, prompter, generator, model }
     }
 

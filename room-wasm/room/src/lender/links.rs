@@ -1,0 +1,134 @@
+//! A lender's links, as a state machine with no I/O.
+
+use pooled_protocol::Millis;
+use pooled_protocol::direct::{DirectCommand, DirectEvent};
+use pooled_protocol::frame::{ToHost, ToMember};
+use pooled_protocol::link::LinkEvent;
+use pooled_protocol::pool::{DeviceId, PeerFrame, Pledge};
+use pooled_protocol::view::LinkKind;
+
+use super::ToSeat;
+use crate::mesh::{Mesh, Output, PULSE};
+
+pub struct Links {
+    pledge: Pledge,
+    takes_calls: bool,
+    /// Once the host has given this device its id.
+    mesh: Option<Mesh>,
+    place: Option<Place>,
+    direct: Vec<DeviceId>,
+    actions: Vec<Action>,
+}
+
+pub enum Action {
+    Host(ToHost),
+    Direct(DirectCommand),
+    Seat(ToSeat),
+    Show(LinkEvent),
+}
+
+/// In the ring.
+#[derive(Clone, Copy)]
+struct Place {
+    epoch: u32,
+    next: DeviceId,
+    laps_done: u32,
+    next_status: Millis,
+}
+
+impl Links {
+    pub fn new(pledge: Pledge, takes_calls: bool) -> Self {
+        let (mesh, place, direct, actions) = Default::default();
+        Self { pledge, takes_calls, mesh, place, direct, actions }
+    }
+
+    pub fn on_link(&mut self, now: Millis, event: LinkEvent) {
+        match &event {
+            LinkEvent::Frame(ToMember::Tunnel { from, bytes }) => {
+                return self.mesh.iter_mut().for_each(|mesh| mesh.tunnelled(now, *from, bytes));
+            }
+            LinkEvent::Frame(ToMember::Admitted { .. }) => {
+                self.actions.push(Action::Host(ToHost::Lend(self.pledge.clone())));
+            }
+            &LinkEvent::Frame(ToMember::Lending(me)) => {
+                self.mesh = Some(Mesh::new(me, self.takes_calls));
+            }
+            // On a new link it is another device, which starts with nothing.
+            LinkEvent::Lost(_) | LinkEvent::Ended(_) => {
+                let last = self.mesh.take().map(|mesh| mesh.close(now)).unwrap_or_default();
+                last.into_iter().for_each(|output| self.on_output(now, output));
+                self.on_frame(now, DeviceId::HOST, PeerFrame::Release);
+            }
+            _ => {}
+        }
+        self.actions.push(Action::Show(event));
+    }
+
+    pub fn on_direct(&mut self, now: Millis, event: DirectEvent) {
+        if let Some(mesh) = &mut self.mesh {
+            mesh.on_direct(now, event);
+        }
+    }
+
+    pub fn on_seat(&mut self, now: Millis, to: DeviceId, frame: PeerFrame) {
+        if let (PeerFrame::Lap(lap), Some(place)) = (&frame, &mut self.place) {
+            place.laps_done += u32::from(lap.epoch == place.epoch);
+        }
+        if let Some(mesh) = &mut self.mesh {
+            mesh.send(now, to, frame);
+        }
+    }
+
+    pub fn advance(&mut self, now: Millis) -> Vec<Action> {
+        if let Some(mesh) = &mut self.mesh {
+            if let Some(place) = self.place.as_mut().filter(|place| now >= place.next_status) {
+                place.next_status = now + PULSE;
+                let (to_next, Place { epoch, laps_done, .. }) = (mesh.link(place.next), *place);
+                mesh.send(now, DeviceId::HOST, PeerFrame::Status { epoch, laps_done, to_next });
+            }
+            let outputs = mesh.advance(now);
+            let direct = mesh.links().filter(|(_, link)| link.kind == LinkKind::Direct);
+            let direct: Vec<_> = direct.map(|(id, _)| id).collect();
+            if direct != self.direct {
+                self.direct.clone_from(&direct);
+                self.actions.push(Action::Seat(ToSeat::Direct(direct)));
+            }
+            outputs.into_iter().for_each(|output| self.on_output(now, output));
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        self.mesh.as_ref()?.deadline()
+    }
+
+    fn on_output(&mut self, now: Millis, output: Output) {
+        match output {
+            Output::Tunnel(to, bytes) => {
+                self.actions.push(Action::Host(ToHost::Tunnel { to, bytes }))
+            }
+            Output::Direct(command) => self.actions.push(Action::Direct(command)),
+            Output::Frame(from, frame) => self.on_frame(now, from, frame),
+            Output::Malformed(from) => self.actions.push(Action::Seat(ToSeat::Malformed(from))),
+        }
+    }
+
+    fn on_frame(&mut self, now: Millis, from: DeviceId, frame: PeerFrame) {
+        match (&frame, from) {
+            (PeerFrame::Assign(assignment), DeviceId::HOST) => {
+                let (epoch, next) = (assignment.epoch, assignment.next);
+                self.place = Some(Place { epoch, next, laps_done: 0, next_status: now });
+                let others = assignment.holders.iter().copied().chain([next]);
+                others.for_each(|id| self.mesh.iter_mut().for_each(|mesh| mesh.connect(id)));
+            }
+            (PeerFrame::Release, DeviceId::HOST) => self.place = None,
+            (&PeerFrame::Gone(id), DeviceId::HOST) => {
+                return self.mesh.iter_mut().for_each(|mesh| mesh.forget(now, id));
+            }
+            (PeerFrame::Lap(_) | PeerFrame::Weights(_), _) => {}
+            // Only the host gives orders.
+            _ => return,
+        }
+        self.actions.push(Action::Seat(ToSeat::Frame(from, frame)));
+    }
+}

@@ -1,0 +1,101 @@
+//! Between the host's rules and its runner.
+
+use std::ops::Range;
+
+use pooled_generate::{Job, Vocabulary};
+use pooled_protocol::event::Event;
+use pooled_protocol::model::TextAssets;
+use pooled_protocol::options::ModelOptions;
+use pooled_protocol::pool::{Assignment, DeviceId, Lap, Needs, PeerFrame, Pledge, Shape};
+use pooled_protocol::problem::Problem;
+use pooled_protocol::view::{ModelView, Progress};
+use pooled_protocol::weights::{Manifest, WeightsFrame};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Load {
+        /// Numbers the loads, so that a late report of an earlier one is known.
+        load: u32,
+        options: ModelOptions,
+        /// The lenders' pledges in all. A model that they and the host cannot hold is not downloaded.
+        lent: u64,
+    },
+    Unload,
+    Begin(Vocabulary),
+    Generate(Box<Job>),
+    Stop,
+    Ring(RingOrder),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum RingOrder {
+    /// The host's own layers. It is answered as a lender answers.
+    Assign(Box<Assignment>),
+    /// Every device has loaded. `lenders` are in the order of the ring.
+    Open {
+        epoch: u32,
+        shape: Shape,
+        lenders: Vec<DeviceId>,
+    },
+    /// The laps that are out will not come back.
+    Break,
+    Lap(Lap),
+    Weights(DeviceId, WeightsFrame),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    Load {
+        load: u32,
+        news: LoadNews,
+    },
+    Event(Event),
+    /// For a lender, or with `HOST` for the rules.
+    Frame(DeviceId, PeerFrame),
+    Timed(Timing),
+    /// The runner is gone, and owes nothing more.
+    Crashed(Problem),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum LoadNews {
+    Progress(Progress),
+    Opened { view: ModelView, text: Box<TextAssets>, model: Box<Opened> },
+    Failed(Problem),
+}
+
+/// What the rules need to deal a model.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Opened {
+    pub context: u32,
+    pub needs: Needs,
+    pub manifest: Manifest,
+    /// The host's own.
+    pub pledge: Pledge,
+    /// The layers that it has loaded already.
+    pub held: Range<u32>,
+}
+
+/// Where the time of a lap with one row went, in microseconds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Timing {
+    pub epoch: u32,
+    /// In the order of the ring.
+    pub devices: Vec<u32>,
+    pub head: u32,
+    pub network: u32,
+}
+
+impl Timing {
+    /// As a running average.
+    pub fn updated(self, new: &Self) -> Self {
+        let blend = |usual: u32, new: u32| usual - usual / 4 + new / 4;
+        Self {
+            epoch: self.epoch,
+            devices: self.devices.iter().zip(&new.devices).map(|(&a, &b)| blend(a, b)).collect(),
+            head: blend(self.head, new.head),
+            network: blend(self.network, new.network),
+        }
+    }
+}
