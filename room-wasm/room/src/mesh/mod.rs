@@ -20,6 +20,8 @@ use self::peer::Peer;
 
 /// Between heartbeats, on each path.
 pub const PULSE: Millis = 500;
+/// For a platform to gather its candidates. A STUN server that is silent for so long is left out.
+pub const GATHERING: Millis = 3_000;
 
 /// One device's end of all its links. After any input it is owed [`Self::advance`].
 pub struct Mesh {
