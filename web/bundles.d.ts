@@ -1,10 +1,11 @@
 // What the loaders use of wasm-bindgen's output.
 
-declare module "*/pooled_web.js" {
-  export default function init(): Promise<unknown>;
+declare module "pooled_web" {
+  export default function init(from: { module_or_path: Promise<Response> }): Promise<unknown>;
 }
 
 declare module "*/pooled_room_wasm.js" {
-  export default function init(): Promise<unknown>;
+  export default function init(from: { module_or_path: string | WebAssembly.Module }): Promise<unknown>;
   export function start(early: MessageEvent[]): Promise<void>;
+  export function place_calls(worker: MessagePort): Promise<void>;
 }

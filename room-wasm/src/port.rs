@@ -88,10 +88,10 @@ pub fn lasting<E: JsCast>(mut listener: impl FnMut(E) + 'static) -> js_sys::Func
     Closure::<dyn FnMut(JsValue)>::new(listener).into_js_value().unchecked_into()
 }
 
-fn array_of(message: &impl Serialize) -> Uint8Array {
+pub fn array_of(message: &impl Serialize) -> Uint8Array {
     Uint8Array::from(encode(message).as_slice())
 }
 
-fn bytes_of(event: &MessageEvent) -> Vec<u8> {
+pub fn bytes_of(event: &MessageEvent) -> Vec<u8> {
     event.data().unchecked_into::<Uint8Array>().to_vec()
 }

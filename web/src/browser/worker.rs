@@ -1,4 +1,4 @@
-//! The Worker that runs a room or a benchmark. A guest never starts one, and so never fetches it.
+//! The Worker that hosts, lends or measures. A guest who only chats never fetches it.
 
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use js_sys::Uint8Array;
@@ -7,6 +7,12 @@ use pooled_protocol::tab::{FromWorker, ToWorker};
 use pooled_protocol::{decode, encode};
 use wasm_bindgen::prelude::*;
 use web_sys::{ErrorEvent, Event, MessageEvent, WorkerOptions, WorkerType};
+
+#[wasm_bindgen(raw_module = "./page.js")]
+extern "C" {
+    #[wasm_bindgen(js_name = placeCalls)]
+    fn place_calls(request: &MessageEvent);
+}
 
 /// Ends when dropped.
 pub struct Worker(web_sys::Worker);
@@ -20,7 +26,10 @@ impl Worker {
         let worker = web_sys::Worker::new_with_options("/assets/worker.js", &options)
             .expect("the script has the page's origin");
         let (heard, messages) = unbounded();
-        let listener = move |event: Event| _ = heard.unbounded_send(read(&event));
+        let listener = move |event: Event| match event.dyn_ref::<MessageEvent>() {
+            Some(request) if request.ports().length() > 0 => place_calls(request),
+            _ => _ = heard.unbounded_send(read(&event)),
+        };
         let listener = Closure::<dyn Fn(Event)>::new(listener).into_js_value();
         worker.set_onmessage(Some(listener.unchecked_ref()));
         worker.set_onerror(Some(listener.unchecked_ref()));
