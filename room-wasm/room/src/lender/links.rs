@@ -5,7 +5,7 @@ use pooled_protocol::direct::{DirectCommand, DirectEvent};
 use pooled_protocol::frame::{ToHost, ToMember};
 use pooled_protocol::link::LinkEvent;
 use pooled_protocol::pool::{DeviceId, PeerFrame, Pledge};
-use pooled_protocol::view::LinkKind;
+use pooled_protocol::view::{DeviceState, LinkKind};
 
 use super::ToSeat;
 use crate::mesh::{Mesh, Output, PULSE};
@@ -13,7 +13,8 @@ use crate::mesh::{Mesh, Output, PULSE};
 pub struct Links {
     pledge: Pledge,
     takes_calls: bool,
-    /// Once the host has given this device its id.
+    me: Option<DeviceId>,
+    /// From when the host has given this device its id, until it is out.
     mesh: Option<Mesh>,
     place: Option<Place>,
     direct: Vec<DeviceId>,
@@ -38,8 +39,8 @@ struct Place {
 
 impl Links {
     pub fn new(pledge: Pledge, takes_calls: bool) -> Self {
-        let (mesh, place, direct, actions) = Default::default();
-        Self { pledge, takes_calls, mesh, place, direct, actions }
+        let (me, mesh, place, direct, actions) = Default::default();
+        Self { pledge, takes_calls, me, mesh, place, direct, actions }
     }
 
     pub fn on_link(&mut self, now: Millis, event: LinkEvent) {
@@ -51,13 +52,16 @@ impl Links {
                 self.actions.push(Action::Host(ToHost::Lend(self.pledge.clone())));
             }
             &LinkEvent::Frame(ToMember::Lending(me)) => {
-                self.mesh = Some(Mesh::new(me, self.takes_calls));
+                self.withdraw(now);
+                (self.me, self.mesh) = (Some(me), Some(Mesh::new(me, self.takes_calls)));
             }
             // On a new link it is another device, which starts with nothing.
-            LinkEvent::Lost(_) | LinkEvent::Ended(_) => {
-                let last = self.mesh.take().map(|mesh| mesh.close(now)).unwrap_or_default();
-                last.into_iter().for_each(|output| self.on_output(now, output));
-                self.on_frame(now, DeviceId::HOST, PeerFrame::Release);
+            LinkEvent::Lost(_) | LinkEvent::Ended(_) => self.withdraw(now),
+            LinkEvent::Frame(ToMember::Room(view)) => {
+                let own = view.pool.devices.iter().find(|device| Some(device.id) == self.me);
+                if own.is_some_and(|own| matches!(own.state, DeviceState::Out(_))) {
+                    self.withdraw(now);
+                }
             }
             _ => {}
         }
@@ -100,6 +104,12 @@ impl Links {
 
     pub fn deadline(&self) -> Option<Millis> {
         self.mesh.as_ref()?.deadline()
+    }
+
+    fn withdraw(&mut self, now: Millis) {
+        let Some(mesh) = self.mesh.take() else { return };
+        mesh.close(now).into_iter().for_each(|output| self.on_output(now, output));
+        self.on_frame(now, DeviceId::HOST, PeerFrame::Release);
     }
 
     fn on_output(&mut self, now: Millis, output: Output) {

@@ -83,7 +83,6 @@ impl Room {
             LoadNews::Progress(now) => *progress = now,
             LoadNews::Failed(problem @ Problem { code: Code::PledgesShort { .. }, .. }) => {
                 self.fall_short(problem);
-                self.retry_model();
             }
             LoadNews::Failed(problem) => self.fail_model(problem),
             LoadNews::Opened { view, text, model } => {

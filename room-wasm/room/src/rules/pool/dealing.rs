@@ -1,22 +1,20 @@
-//! When the layers are dealt, and how a deal becomes a ring that runs.
-
-use std::collections::BTreeMap;
+//! When the layers are dealt, and to whom.
 
 use pooled_protocol::Millis;
-use pooled_protocol::limits::{MAX_LOSSES, WAIT_FOR_PLEDGES};
+use pooled_protocol::limits::WAIT_FOR_PLEDGES;
 use pooled_protocol::link::LinkId;
 use pooled_protocol::options::{ModelOptions, Split};
-use pooled_protocol::pool::{Assignment, DeviceId, PeerFrame, Shape};
+use pooled_protocol::pool::{Assignment, DeviceId, PeerFrame};
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{LinkView, MemberId, Progress};
+use pooled_protocol::view::MemberId;
 
 use super::Pool;
-use super::devices::{Device, Record, Standing};
+use super::devices::{Device, History, Standing};
+use super::ring::{Ring, Seat};
 use super::watch::Laps;
 use crate::dealer::{self, Deal, Goal};
 use crate::rules::Room;
-use crate::rules::roster::reported;
-use crate::runner::{Opened, Order, RingOrder, Timing};
+use crate::runner::{Opened, Order, RingOrder};
 
 /// A newcomer is dealt in where that leaves a lap at most this share of its time.
 const WORTH_A_NEW_DEAL: f64 = 0.8;
@@ -35,26 +33,10 @@ pub struct Table {
     short_since: Option<Millis>,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq)]
 enum Wish {
     Newcomer,
     Host,
-}
-
-pub struct Ring {
-    pub deal: Deal,
-    pub seats: BTreeMap<DeviceId, Seat>,
-    pub laps: Laps,
-    pub timing: Option<Timing>,
-}
-
-#[derive(Default)]
-pub struct Seat {
-    pub progress: Option<Progress>,
-    /// Once it has loaded.
-    pub shape: Option<Shape>,
-    pub laps_done: u32,
-    pub to_next: Option<LinkView>,
 }
 
 impl Table {
@@ -63,29 +45,10 @@ impl Table {
     }
 }
 
-impl Pool {
-    pub(super) fn ring(&self) -> Option<&Ring> {
-        self.table.as_ref()?.ring.as_ref()
-    }
-
-    pub(super) fn ring_of(&mut self, epoch: u32) -> Option<&mut Ring> {
-        self.table.as_mut()?.ring.as_mut().filter(|_| epoch == self.epoch)
-    }
-}
-
 impl Room {
     pub(in crate::rules) fn open_table(&mut self, model: Opened, options: ModelOptions) {
-        let record = Record { held: model.held.clone(), ..Record::default() };
-        let host = Device {
-            link: LinkId::LOCAL,
-            member: MemberId(0),
-            pledge: model.pledge.clone(),
-            standing: Standing::Able,
-            since: self.now,
-            dropped_at: None,
-            is_seated: false,
-            record,
-        };
+        let mut host = Device::new(LinkId::LOCAL, MemberId(0), model.pledge.clone());
+        (host.standing, host.history.held) = (Standing::Able, model.held.clone());
         self.pool.devices.insert(DeviceId::HOST, host);
         let goal = if options.split == Split::Memory { Goal::Memory } else { Goal::Speed };
         let (ring, has_begun, wish, short_since) = Default::default();
@@ -97,8 +60,9 @@ impl Room {
         self.release_all_but(None);
         self.pool.table = None;
         self.pool.devices.remove(&DeviceId::HOST);
-        let records = self.pool.devices.values_mut().map(|device| &mut device.record);
-        records.chain(self.pool.records.values_mut()).for_each(Record::forget_model);
+        let present = self.pool.devices.values_mut().map(|device| &mut device.history);
+        let kept = self.pool.records.values_mut().map(|record| &mut record.history);
+        present.chain(kept).for_each(|history| *history = History::default());
     }
 
     /// The host's wish, which waits for the running turn.
@@ -120,14 +84,13 @@ impl Room {
     }
 
     pub(super) fn on_newcomer(&mut self) {
-        match &mut self.pool.table {
-            Some(table) => _ = table.wish.get_or_insert(Wish::Newcomer),
-            None => self.retry_model(),
+        if let Some(table) = &mut self.pool.table {
+            table.wish.get_or_insert(Wish::Newcomer);
         }
     }
 
     pub(super) fn tend_deal(&mut self) {
-        let Some(table) = &self.pool.table else { return };
+        let Some(table) = &self.pool.table else { return self.retry_model() };
         let is_between_turns = self.queue.running.is_none() && self.pool.is_loaded();
         if table.ring.is_none() {
             self.mend_ring();
@@ -206,7 +169,7 @@ impl Room {
         }
         for (id, layers) in &deal.0 {
             let device = self.pool.devices.get_mut(id).expect("it was dealt to");
-            (device.record.held, device.is_seated) = (layers.clone(), true);
+            (device.history.held, device.is_seated) = (layers.clone(), true);
         }
         let seats = deal.ring().map(|id| (id, Seat::default())).collect();
         let table = self.pool.table.as_mut().expect("a model is open");
@@ -219,7 +182,7 @@ impl Room {
         let Table { model, options, .. } = self.pool.table.as_ref().expect("a model is open");
         let (layers, [previous, next]) = deal.layers(id).zip(deal.neighbours(id)).expect("dealt");
         let holders = self.pool.able().filter(|&(other, device)| {
-            let held = &device.record.held;
+            let held = &device.history.held;
             ![id, DeviceId::HOST].contains(&other) && layers.clone().any(|at| held.contains(&at))
         });
         Box::new(Assignment {
@@ -245,115 +208,10 @@ impl Room {
         }
     }
 
-    fn break_ring(&mut self) {
+    pub(super) fn break_ring(&mut self) {
         if self.pool.table.as_mut().and_then(|table| table.ring.take()).is_some() {
             self.order(Order::Ring(RingOrder::Break));
             self.changed = true;
         }
-    }
-
-    pub(super) fn on_loading(&mut self, from: DeviceId, epoch: u32, progress: Progress) {
-        let Some(ring) = self.pool.ring_of(epoch) else { return };
-        let Some(seat) = ring.seats.get_mut(&from) else { return };
-        seat.progress = Some(progress);
-        let all = ring.seats.values().filter_map(|seat| seat.progress);
-        let together = all.reduce(|sum, one| Progress {
-            done: sum.done.saturating_add(one.done),
-            total: sum.total.saturating_add(one.total),
-            ..sum
-        });
-        self.prepare_model(together);
-    }
-
-    pub(super) fn on_loaded(&mut self, from: DeviceId, epoch: u32, shape: Shape) {
-        let Some(ring) = self.pool.ring_of(epoch) else { return };
-        let seat = ring.seats.get_mut(&from).filter(|seat| seat.shape.is_none());
-        let Some(seat) = seat else { return };
-        seat.shape = Some(shape);
-        self.changed = true;
-        let shapes: Option<Vec<_>> = ring.seats.values().map(|seat| seat.shape).collect();
-        if let Some(shape) = shapes.and_then(|all| all.into_iter().reduce(Shape::followed_by)) {
-            let lenders = ring.deal.ring().skip(1).collect();
-            let devices = ring.seats.len();
-            self.order(Order::Ring(RingOrder::Open { epoch, shape, lenders }));
-            self.run_model(devices);
-        }
-    }
-
-    pub(in crate::rules) fn on_timing(&mut self, timing: Timing) {
-        let Some(ring) = self.pool.ring_of(timing.epoch) else { return };
-        let timing = ring.timing.take().map_or(timing.clone(), |usual| usual.updated(&timing));
-        let times: Vec<_> = ring.deal.0.iter().cloned().zip(timing.devices.clone()).collect();
-        ring.timing = Some(timing);
-        for ((id, layers), micros) in times {
-            let each = u64::from(micros).checked_div(layers.len() as u64);
-            self.pool.devices.entry(id).and_modify(|device| device.record.layer_micros = each);
-        }
-    }
-
-    pub(super) fn on_fault(&mut self, id: DeviceId, problem: Problem) {
-        let is_loading = self.pool.is_loading(id);
-        let may_fit_less = is_loading && problem.code == Code::OutOfMemory;
-        match (id, is_loading) {
-            (DeviceId::HOST, _) if may_fit_less && self.halve(id) => self.break_ring(),
-            (DeviceId::HOST, _) => self.fail_model(problem),
-            (_, true) if self.pool.devices[&id].record.ceiling.is_none() => self.unseat(id),
-            // It may come back with another GPU or a sounder line.
-            (_, true) => self.put_out(id, reported(&problem)),
-            _ if problem.code == Code::GpuLost => self.put_out(id, reported(&problem)),
-            _ => self.bar(id, &problem),
-        }
-    }
-
-    /// Until it is heard again.
-    pub(super) fn lose(&mut self, id: DeviceId) {
-        self.unseat(id);
-        if let Some(device) = self.pool.devices.get_mut(&id) {
-            device.standing = Standing::Lost(self.now);
-            self.changed = true;
-        }
-    }
-
-    /// Breaks the ring, if the device is in it.
-    fn unseat(&mut self, id: DeviceId) {
-        if self.pool.ring().is_none_or(|ring| ring.deal.layers(id).is_none()) {
-            return;
-        }
-        if self.pool.is_loading(id) {
-            self.halve(id);
-        }
-        self.break_ring();
-        let Some(running) = &mut self.queue.running else { return };
-        running.losses += 1;
-        if running.losses > MAX_LOSSES {
-            let (turn, losses) = (running.turn.id, running.losses);
-            let message = format!(
-                "Devices were lost {losses} times during this answer: \
-                 ask again once the room's lenders are steady."
-            );
-            self.end_turns(|other| other.id == turn, &Problem::new(Code::DeviceLost, message));
-        }
-    }
-
-    /// After a load that failed a device is dealt half as much, and after a second one nothing.
-    /// Returns whether that leaves enough for its role.
-    fn halve(&mut self, id: DeviceId) -> bool {
-        let Table { model, ring, .. } = self.pool.table.as_ref().expect("a model is open");
-        let layers = ring.as_ref().and_then(|ring| ring.deal.layers(id)).expect("it was loading");
-        let (half, least) = (model.needs.with_half(id, layers), model.needs.of(id, 0..0));
-        let ceiling = &mut self.pool.devices.get_mut(&id).expect("it was dealt to").record.ceiling;
-        let is_first = ceiling.is_none();
-        *ceiling = Some(if is_first { half } else { least });
-        is_first
-    }
-}
-
-impl Pool {
-    pub(super) fn is_loading(&self, id: DeviceId) -> bool {
-        self.ring().and_then(|ring| ring.seats.get(&id)).is_some_and(|seat| seat.shape.is_none())
-    }
-
-    pub(super) fn is_loaded(&self) -> bool {
-        self.ring().is_some_and(|ring| ring.seats.values().all(|seat| seat.shape.is_some()))
     }
 }

@@ -29,7 +29,7 @@ pub struct Device {
     pub dropped_at: Option<Millis>,
     /// Whether it has been dealt layers, and not released since.
     pub is_seated: bool,
-    pub record: Record,
+    pub history: History,
 }
 
 #[derive(PartialEq)]
@@ -38,7 +38,7 @@ pub enum Standing {
     Able,
     /// From this moment until it is heard again.
     Lost(Millis),
-    /// Until the host approves it again.
+    /// Its links in the mesh have ended. Approval brings it back under a new id.
     Out(Problem),
 }
 
@@ -46,7 +46,12 @@ pub enum Standing {
 #[derive(Clone, Default)]
 pub struct Record {
     pub verdict: Option<Result<(), Problem>>,
-    /// The rest is of the present model.
+    pub history: History,
+}
+
+/// With the present model.
+#[derive(Clone, Default)]
+pub struct History {
     pub held: Range<u32>,
     pub layer_micros: Option<u64>,
     /// Less than its pledge, after a load that failed.
@@ -54,19 +59,27 @@ pub struct Record {
 }
 
 impl Device {
+    pub fn new(link: LinkId, member: MemberId, pledge: Pledge) -> Self {
+        let (since, dropped_at, is_seated, history) = Default::default();
+        Self {
+            link,
+            member,
+            pledge,
+            standing: Standing::Asking,
+            since,
+            dropped_at,
+            is_seated,
+            history,
+        }
+    }
+
     /// Whether its parcels are passed on.
     pub fn is_trusted(&self) -> bool {
-        self.standing != Standing::Asking
+        matches!(self.standing, Standing::Able | Standing::Lost(_))
     }
 
     pub fn bytes(&self) -> u64 {
-        self.pledge.bytes.min(self.record.ceiling.unwrap_or(u64::MAX))
-    }
-}
-
-impl Record {
-    pub fn forget_model(&mut self) {
-        *self = Self { verdict: self.verdict.take(), ..Self::default() };
+        self.pledge.bytes.min(self.history.ceiling.unwrap_or(u64::MAX))
     }
 }
 
@@ -92,9 +105,9 @@ impl Pool {
             Player {
                 id,
                 pledge: device.bytes(),
-                layer_micros: device.record.layer_micros.unwrap_or(assumed),
+                layer_micros: device.history.layer_micros.unwrap_or(assumed),
                 hop_micros: if id == DeviceId::HOST { 0 } else { one_way + HOP_MICROS },
-                held: device.record.held.clone(),
+                held: device.history.held.clone(),
             }
         };
         self.able().map(player).collect()

@@ -7,7 +7,7 @@ use pooled_protocol::pool::{DeviceId, PeerFrame, Pledge};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::MemberId;
 
-use super::devices::{Device, Standing};
+use super::devices::{Device, History, Record, Standing};
 use crate::rules::roster::{label, reported};
 use crate::rules::{Room, forbidden};
 
@@ -21,34 +21,36 @@ impl Room {
         if link == LinkId::LOCAL || self.pool.on_link(link).is_some() {
             return Err(forbidden("This link lends already: stop lending to change the pledge."));
         }
-        self.pool.last_id += 1;
-        let id = DeviceId(self.pool.last_id);
-        let record = self.pool.records.get(&member).cloned().unwrap_or_default();
-        let verdict = record.verdict.clone().or(self.pool.open_lending.then_some(Ok(())));
-        let pledge = Pledge { adapter: label(&pledge.adapter), ..pledge };
-        let (standing, since, dropped_at) = (Standing::Asking, self.now, None);
-        let device =
-            Device { link, member, pledge, standing, since, dropped_at, record, is_seated: false };
-        self.pool.devices.insert(id, device);
-        self.send(link, ToMember::Lending(id));
-        verdict.into_iter().for_each(|verdict| self.pass_verdict(id, verdict));
-        self.changed = true;
+        self.enrol(link, member, Pledge { adapter: label(&pledge.adapter), ..pledge });
         Ok(())
     }
 
-    /// Approving gives a device that is out a fresh start.
     pub(in crate::rules) fn judge_lender(&mut self, id: DeviceId, allow: bool) {
-        let denied = Problem::new(Code::Denied, "The host does not want this device to lend.");
-        if let Some(device) = self.pool.devices.get_mut(&id).filter(|_| id != DeviceId::HOST) {
-            device.record.ceiling.take_if(|_| allow);
-            self.pass_verdict(id, if allow { Ok(()) } else { Err(denied) });
+        let Some(device) = self.pool.devices.get_mut(&id).filter(|_| id != DeviceId::HOST) else {
+            return;
+        };
+        if !allow {
+            let denied = Problem::new(Code::Denied, "The host does not want this device to lend.");
+            return self.bar(id, &denied);
+        }
+        self.pool.records.entry(device.member).or_default().verdict = Some(Ok(()));
+        match device.standing {
+            Standing::Asking => self.admit_lender(id),
+            Standing::Out(_) => {
+                let Device { link, member, pledge, .. } =
+                    self.pool.devices.remove(&id).expect("it was found");
+                self.pool.records.entry(member).or_default().history = History::default();
+                self.enrol(link, member, pledge);
+            }
+            Standing::Able | Standing::Lost(_) => {}
         }
     }
 
     pub(in crate::rules) fn set_open_lending(&mut self, open: bool) {
         self.pool.open_lending = open;
         self.changed = true;
-        let asking = self.pool.devices.iter().filter(|(_, d)| open && !d.is_trusted());
+        let asking =
+            self.pool.devices.iter().filter(|(_, d)| open && d.standing == Standing::Asking);
         let asking: Vec<_> = asking.map(|(&id, _)| id).collect();
         asking.into_iter().for_each(|id| self.judge_lender(id, true));
     }
@@ -64,41 +66,59 @@ impl Room {
 
     pub(in crate::rules) fn on_lender_left(&mut self, link: LinkId) {
         let Some(id) = self.pool.on_link(link) else { return };
+        self.cut_off(id);
+        let Device { member, history, .. } = self.pool.devices.remove(&id).expect("it was found");
+        self.pool.records.entry(member).or_default().history = history;
+    }
+
+    /// Ends a lender's part, and its member's too until the host approves it again.
+    pub(super) fn bar(&mut self, id: DeviceId, problem: &Problem) {
+        if let Some(device) = self.pool.devices.get(&id).filter(|_| id != DeviceId::HOST) {
+            self.pool.records.entry(device.member).or_default().verdict =
+                Some(Err(reported(problem)));
+            self.put_out(id, problem);
+        }
+    }
+
+    /// Ends a lender's part. `problem` may be in a peer's words.
+    pub(super) fn put_out(&mut self, id: DeviceId, problem: &Problem) {
+        self.cut_off(id);
+        self.pool
+            .devices
+            .entry(id)
+            .and_modify(|device| device.standing = Standing::Out(reported(problem)));
+    }
+
+    fn enrol(&mut self, link: LinkId, member: MemberId, pledge: Pledge) {
+        self.pool.last_id += 1;
+        let id = DeviceId(self.pool.last_id);
+        let Record { verdict, history } =
+            self.pool.records.get(&member).cloned().unwrap_or_default();
+        self.pool.devices.insert(id, Device { history, ..Device::new(link, member, pledge) });
+        self.send(link, ToMember::Lending(id));
+        self.changed = true;
+        match verdict.or(self.pool.open_lending.then_some(Ok(()))) {
+            Some(Ok(())) => self.admit_lender(id),
+            Some(Err(problem)) => self.put_out(id, &problem),
+            None => {}
+        }
+    }
+
+    fn admit_lender(&mut self, id: DeviceId) {
+        let device = self.pool.devices.get_mut(&id).expect("it has offered");
+        (device.standing, device.since, self.changed) = (Standing::Able, self.now, true);
+        self.pool.mesh.connect(id);
+        self.on_newcomer();
+    }
+
+    /// From the ring, and from every device's mesh.
+    fn cut_off(&mut self, id: DeviceId) {
+        let had_links = self.pool.devices.get(&id).is_some_and(Device::is_trusted);
         self.lose(id);
-        let Device { member, record, .. } = self.pool.devices.remove(&id).expect("it was found");
-        self.pool.records.insert(member, record);
         self.pool.mesh.forget(self.now, id);
-        let others = self.pool.devices.iter().filter(|(_, device)| device.is_trusted());
+        let others =
+            self.pool.devices.iter().filter(|(_, device)| had_links && device.is_trusted());
         let others: Vec<_> = others.map(|(&other, _)| other).collect();
         others.into_iter().for_each(|other| self.tell(other, PeerFrame::Gone(id)));
-        self.changed = true;
-    }
-
-    /// Ends a lender's part for a fault of its own. Its words are shown as a peer's.
-    pub(super) fn bar(&mut self, id: DeviceId, problem: &Problem) {
-        self.pass_verdict(id, Err(reported(problem)));
-    }
-
-    pub(super) fn put_out(&mut self, id: DeviceId, problem: Problem) {
-        self.lose(id);
-        if let Some(device) = self.pool.devices.get_mut(&id) {
-            device.standing = Standing::Out(problem);
-        }
-    }
-
-    fn pass_verdict(&mut self, id: DeviceId, verdict: Result<(), Problem>) {
-        let Some(device) = self.pool.devices.get_mut(&id) else { return };
-        device.record.verdict = Some(verdict.clone());
-        self.pool.records.entry(device.member).or_default().verdict = Some(verdict.clone());
-        self.changed = true;
-        match verdict {
-            Ok(()) if device.standing == Standing::Able => {}
-            Ok(()) => {
-                (device.standing, device.since) = (Standing::Able, self.now);
-                self.pool.mesh.connect(id);
-                self.on_newcomer();
-            }
-            Err(problem) => self.put_out(id, problem),
-        }
     }
 }

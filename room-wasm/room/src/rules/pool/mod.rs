@@ -5,6 +5,8 @@
 mod dealing;
 mod devices;
 mod lending;
+mod losses;
+mod ring;
 mod view;
 mod watch;
 
@@ -16,6 +18,7 @@ use pooled_protocol::frame::ToMember;
 use pooled_protocol::pool::{Culprit, DeviceId, Lap, PeerFrame};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::MemberId;
+use pooled_protocol::weights::WeightsFrame;
 
 use self::dealing::Table;
 use self::devices::{Device, Record};
@@ -120,7 +123,10 @@ impl Room {
                 }
             }
             PeerFrame::Lap(lap) => self.on_lap(from, lap),
-            PeerFrame::Weights(frame) => self.order(Order::Ring(RingOrder::Weights(from, frame))),
+            PeerFrame::Weights(ask @ WeightsFrame::Ask(_)) => {
+                self.order(Order::Ring(RingOrder::Weights(from, ask)));
+            }
+            PeerFrame::Weights(_) => self.bar(from, &malformed("weights that nobody asked for")),
             PeerFrame::Assign(_) | PeerFrame::Release | PeerFrame::Gone(_) => {
                 self.bar(from, &malformed("a frame that is the host's to send"));
             }

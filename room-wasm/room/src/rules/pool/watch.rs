@@ -121,7 +121,7 @@ impl Room {
 
         if let Some(id) = self.pool.holds_up_lap(now) {
             let message = "It stopped computing: restart its lending, or approve it again.";
-            self.put_out(id, Problem::new(Code::DeviceLost, message));
+            self.put_out(id, &Problem::new(Code::DeviceLost, message));
         }
 
         let Pool { devices, mesh, .. } = &mut self.pool;
