@@ -222,6 +222,8 @@ pub struct Draft {
     pub first_op: usize,
     pub norm: Norm,
     pub vocabulary: usize,
+    /// The trunk ends on another device, so a step leaves that work to its [`Input::Returned`].
+    pub on_return: bool,
 }
 
 /// What an executor allocates for.
@@ -293,6 +295,9 @@ pub enum Input<'a> {
     /// A row for each pick, past the ops and straight to the head: a pass that has been round the
     /// ring. Recurrent state, and what it may still give back, stay as they are.
     HeadRows(&'a [f32]),
+    /// The same with every row of an earlier step, and its tokens and `drafts`, for a draft layer
+    /// that works [`Draft::on_return`]. Of the recurrent state only `h` moves on.
+    Returned { rows: &'a [f32], tokens: &'a [u32] },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -351,6 +356,12 @@ impl<'a> Step<'a> {
     /// With no drafts, and nothing to do first.
     pub fn new(pos: usize, input: Input<'a>, want: Wanted<'a>) -> Self {
         Self { pos, rejected: 0, drafts: 0, copies: &[], state_copies: &[], input, want }
+    }
+}
+
+impl Input<'_> {
+    pub fn goes_through_ops(self) -> bool {
+        matches!(self, Self::Tokens(_) | Self::Rows(_))
     }
 }
 

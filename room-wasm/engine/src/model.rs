@@ -126,6 +126,9 @@ impl Model {
         if plan.draft && plan.ends {
             self.config.describe_draft(&mut blueprint);
         }
+        if let Some(draft) = &mut blueprint.graph.draft {
+            draft.on_return = plan.layers.end < self.layers();
+        }
         if let Some(tensors) = &self.tensors {
             blueprint.stack_as_in(tensors);
         }

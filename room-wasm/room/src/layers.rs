@@ -62,7 +62,6 @@ impl Layers {
         }
         let mut cause = "Memory is short for";
         if self.wants_draft
-            && plan.layers.end == self.model.layers()
             && let Some(drafting) = budget::with_draft(&self.model, plan, self.limit)
         {
             match self.load_plan(files, &drafting, progress).await {

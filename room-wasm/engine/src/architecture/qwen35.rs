@@ -45,6 +45,7 @@ pub fn draft_layer(model: &mut Blueprint, config: &Config) {
         first_op: model.graph.ops.len(),
         norm: model.norm("nextn.shared_head_norm", width),
         vocabulary: config.vocabulary.min(DRAFT_VOCABULARY),
+        on_return: false,
     };
     let weight = model.matrix("nextn.eh_proj", [width, 2 * width]);
     model.graph.ops.push(Op::ProjectAdd { x: joined, weight, onto: x });

@@ -9,7 +9,8 @@ use super::window::Window;
 use crate::graph::{Draft, DraftStep, Graph, Head, Norm};
 
 impl Forward {
-    /// Extends the layer's cache by the rows that the trunk has just run, and keeps their last `h`s.
+    /// Extends the layer's cache by the rows in the output, which follow the settled `h`, and keeps
+    /// their last `h`s.
     pub(super) fn follow_trunk(
         &mut self,
         isa: impl Isa,
@@ -17,13 +18,13 @@ impl Forward {
         tokens: &[u32],
         span: Span,
     ) {
-        let (Some(draft), Some(head)) = (graph.draft, graph.head) else { return };
+        let (draft, head) = graph.draft.zip(graph.head).expect("the stage has a draft layer");
         let width = graph.tensors[draft.x.0];
         // The layer's input has yet to be computed, so its tensor is free for each row's `hₜ₋₁`.
         let [output, x] =
             self.tensors.get_disjoint_mut([graph.output.0, draft.x.0]).expect("they are two");
         let (first, others) = x.split_at_mut(width);
-        first.copy_from_slice(self.state.hidden(self.state.pending));
+        first.copy_from_slice(self.state.hidden(0));
         let hidden = |row: usize, place: &mut [f32]| {
             place.copy_from_slice(&output[row * width..][..width]);
             rms_norm(isa.simd(), place, &self.vectors[head.norm.weight.0], head.norm.epsilon);

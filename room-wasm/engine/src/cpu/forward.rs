@@ -116,16 +116,21 @@ impl Forward {
             }
         }
         let rows = self.enter(graph, step.input);
-        if !matches!(step.input, Input::HeadRows(_)) {
-            let span = Span { pos: step.pos, rows, drafts: step.drafts };
+        let span = Span { pos: step.pos, rows, drafts: step.drafts };
+        if step.input.goes_through_ops() {
             if span.pos == 0 {
                 self.state.clear();
             }
             self.through_ops(isa, graph, graph.trunk(), span);
-            if let Input::Tokens(tokens) = step.input {
-                self.follow_trunk(isa, graph, tokens, span);
+            if let (Some(draft), Input::Tokens(tokens)) = (graph.draft, step.input) {
+                self.state.settle_hidden();
+                if !draft.on_return {
+                    self.follow_trunk(isa, graph, tokens, span);
+                }
             }
             self.state.pending = span.drafts;
+        } else if let Input::Returned { tokens, .. } = step.input {
+            self.follow_trunk(isa, graph, tokens, span);
         }
         self.answer(isa, graph, rows, step.want)
     }
@@ -189,7 +194,7 @@ impl Forward {
         };
         match input {
             Input::Rows(values) => copy(graph.input, values),
-            Input::HeadRows(values) => copy(graph.output, values),
+            Input::HeadRows(rows) | Input::Returned { rows, .. } => copy(graph.output, rows),
             Input::Tokens(tokens) => {
                 let table = &self.matrices[graph.embedding.expect("the stage checked its ends").0];
                 let rows = &mut self.tensors[graph.input.0];

@@ -41,6 +41,7 @@ enum InputOrder<'a> {
     Tokens(Cow<'a, [u32]>),
     Rows(Cow<'a, [f32]>),
     HeadRows(Cow<'a, [f32]>),
+    Returned(Cow<'a, [f32]>, Cow<'a, [u32]>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +108,7 @@ impl<'a> From<Step<'a>> for Order<'a> {
             Input::Tokens(tokens) => InputOrder::Tokens(tokens.into()),
             Input::Rows(values) => InputOrder::Rows(values.into()),
             Input::HeadRows(values) => InputOrder::HeadRows(values.into()),
+            Input::Returned { rows, tokens } => InputOrder::Returned(rows.into(), tokens.into()),
         };
         let want = match want {
             Wanted::Nothing | Wanted::Rows => WantOrder::Nothing,
@@ -130,6 +132,7 @@ impl StepOrder<'_> {
             InputOrder::Tokens(tokens) => Input::Tokens(tokens),
             InputOrder::Rows(values) => Input::Rows(values),
             InputOrder::HeadRows(values) => Input::HeadRows(values),
+            InputOrder::Returned(rows, tokens) => Input::Returned { rows, tokens },
         };
         let want = match &self.want {
             WantOrder::Nothing => Wanted::Nothing,

@@ -66,7 +66,7 @@ impl State {
 
     /// Makes the last pending row's `h` the state's own.
     pub fn settle_hidden(&mut self) {
-        let row = self.pending - 1;
+        let Some(row) = self.pending.checked_sub(1) else { return };
         let [live, journal] = self.part(self.places.len() - 1);
         live.copy_from_slice(&journal[row * live.len()..][..live.len()]);
     }

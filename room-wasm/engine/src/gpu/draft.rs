@@ -67,6 +67,14 @@ impl Drafter {
         self.copy_rows(commands, (&self.x, 0), (&self.previous, 0), 1);
     }
 
+    /// Makes the `h` after this many of the last step's drafts the settled one.
+    pub fn settle(&self, commands: &mut Commands, accepted: u32) {
+        if accepted > 0 {
+            self.follow_trunk(commands, accepted);
+            self.copy_rows(commands, (&self.previous, 0), (&self.kept, 0), 1);
+        }
+    }
+
     /// After the batch has run.
     pub fn keep(&self, commands: &mut Commands, Batch { rows, drafts, .. }: Batch) {
         let settled = match (rows - drafts).checked_sub(1) {

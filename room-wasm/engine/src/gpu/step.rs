@@ -9,6 +9,7 @@ use web_time::Instant;
 use super::GpuExecutor;
 use super::batch::Batch;
 use super::dispatch::{Commands, Dispatch};
+use super::draft::Drafter;
 use super::plan::{Buffers, Plan};
 use super::sampler::read_token;
 use crate::graph::{Direction, DraftStep, Input, Output, Step, Wanted};
@@ -17,7 +18,6 @@ impl GpuExecutor {
     pub(super) async fn run(&mut self, step: Step<'_>) -> Result<Output, Problem> {
         let start = Instant::now();
         let is_started = self.started.take().is_some_and(|started| is_only(step, started));
-        let through_ops = !matches!(step.input, Input::HeadRows(_));
         let mut batch = self.batch_of(step);
         // A started step was run as a draft. Starting another replays that, and leaves no other.
         let next = self.goes_ahead(step).then(|| Batch {
@@ -25,7 +25,7 @@ impl GpuExecutor {
             drafts: 1,
             ..self.buffers.attentions.batch(step.pos + batch.rows as usize, 1)
         });
-        if through_ops {
+        if step.input.goes_through_ops() {
             self.journaled = if is_started { next.is_none().into() } else { step.drafts };
         }
 
@@ -42,8 +42,8 @@ impl GpuExecutor {
             Wanted::Tokens { picks, .. } => self.encode_picks(commands, dispatches, picks, batch),
             _ => self.encode(commands, &dispatches, batch),
         };
-        if through_ops && !is_started {
-            self.buffers.drafter.iter().for_each(|drafter| drafter.keep(&mut commands, batch));
+        if let Some(drafter) = self.drafter_of(step.input).filter(|_| !is_started) {
+            drafter.keep(&mut commands, batch);
         }
 
         let output = self.collect(commands, batch, step.want, next).await?;
@@ -89,7 +89,7 @@ impl GpuExecutor {
     fn batch_of(&self, step: Step<'_>) -> Batch {
         let graph = &self.graph;
         let rows = match step.input {
-            Input::Tokens(tokens) => tokens.len(),
+            Input::Tokens(tokens) | Input::Returned { tokens, .. } => tokens.len(),
             Input::Rows(values) => values.len() / graph.tensors[graph.input.0],
             Input::HeadRows(values) => values.len() / graph.tensors[graph.output.0],
         };
@@ -103,6 +103,15 @@ impl GpuExecutor {
             drafts: step.drafts as u32,
             ..self.buffers.attentions.batch(step.pos, rows)
         }
+    }
+
+    /// The draft layer, if it reads the rows of a step with this input.
+    fn drafter_of(&self, input: Input<'_>) -> Option<&Drafter> {
+        self.buffers.drafter.as_ref().filter(|drafter| match input {
+            Input::Tokens(_) | Input::Rows(_) => !drafter.layer.on_return,
+            Input::HeadRows(_) => false,
+            Input::Returned { .. } => true,
+        })
     }
 
     fn accepted(&self, rejected: usize) -> u32 {
@@ -130,10 +139,7 @@ impl GpuExecutor {
     fn settle(&self, replayed: u32) {
         let batch = Batch { rows: 0, replayed, ..Batch::new(1, 1, 1) };
         let mut commands = Commands::new(&self.gpu);
-        if let Some(drafter) = &self.buffers.drafter {
-            drafter.follow_trunk(&mut commands, replayed);
-            drafter.keep(&mut commands, batch);
-        }
+        self.buffers.drafter.iter().for_each(|drafter| drafter.settle(&mut commands, replayed));
         self.encode(commands, &Vec::from_iter(&self.plan.settling), batch).submit();
     }
 
@@ -153,25 +159,45 @@ impl GpuExecutor {
                 gpu.write(&buffers.tensors[graph.output.0], 0, values);
                 Vec::new()
             }
+            Input::Returned { rows, tokens } => {
+                gpu.write(&buffers.tensors[graph.output.0], 0, rows);
+                gpu.write(&buffers.tokens, 0, tokens);
+                buffers.attentions.write_angles(gpu, batch.pos as usize, tokens.len());
+                buffers.drafter.iter().for_each(|drafter| drafter.follow_trunk(commands, 0));
+                self.to_draft_cache(Some(tokens), batch).collect()
+            }
         }
     }
 
-    /// The embedding, the trunk, and the draft layer as far as its cache.
+    /// The embedding, the trunk, and the draft layer's share unless that waits for the rows.
     fn through_layers(
         &self,
         commands: &mut Commands,
         tokens: Option<&[u32]>,
         batch: Batch,
     ) -> Vec<&Dispatch> {
-        let Plan { embedding, draft, .. } = &self.plan;
-        let mut dispatches: Vec<_> = embedding.dispatches(tokens).collect();
+        let mut dispatches: Vec<_> = self.plan.embedding.dispatches(tokens).collect();
         dispatches.extend(self.trunk(batch));
-        if let Some(drafter) = &self.buffers.drafter {
-            drafter.follow_trunk(commands, batch.replayed);
-            dispatches.extend(draft.embedding.dispatches(tokens).chain(&draft.joins[..1]));
-            dispatches.extend(draft.opening.of(batch.rows).iter().chain(&draft.cache_write));
+        match &self.buffers.drafter {
+            Some(drafter) if drafter.layer.on_return => drafter.settle(commands, batch.replayed),
+            Some(drafter) => {
+                drafter.follow_trunk(commands, batch.replayed);
+                dispatches.extend(self.to_draft_cache(tokens, batch));
+            }
+            None => {}
         }
         dispatches
+    }
+
+    /// The draft layer, from the trunk's output as far as its cache.
+    fn to_draft_cache(
+        &self,
+        tokens: Option<&[u32]>,
+        batch: Batch,
+    ) -> impl Iterator<Item = &Dispatch> {
+        let draft = &self.plan.draft;
+        let joined = draft.embedding.dispatches(tokens).chain(&draft.joins[..1]);
+        joined.chain(draft.opening.of(batch.rows)).chain(&draft.cache_write)
     }
 
     fn trunk(&self, Batch { pos, rows, .. }: Batch) -> &[Dispatch] {

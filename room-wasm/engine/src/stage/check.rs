@@ -47,9 +47,8 @@ impl Model {
             format!(
                 "Layers {start} to {end} are no stage of a model of {layers} layers: deal them again."
             )
-        } else if plan.draft && !(plan.ends && end == layers) {
-            "Only a stage of the whole model can hold its draft layer: deal the layers again."
-                .into()
+        } else if plan.draft && !plan.ends {
+            "Only the stage with the head can hold the draft layer: deal the layers again.".into()
         } else {
             return Ok(());
         };
@@ -68,6 +67,7 @@ impl LoadedStage {
             let rows = pass.rows.count();
             let is_sound = drafts < count && count <= rows && drafts as usize <= MAX_DRAFTS;
             require!(is_sound, "it wants {count} of {rows} rows, {drafts} of them drafts");
+            require!(!self.reaches_head(&pass.rows), "it wants rows, and ends at the head");
         }
         match &pass.rows {
             Rows::Tokens(tokens) => {
@@ -79,7 +79,9 @@ impl LoadedStage {
             // Back from the ring. Its cache operations were applied on the way out.
             &Rows::Activations { layer, count, ref values } if self.plan.ends => {
                 require!(layer == self.layers, "it is for layer {layer}, not for the head");
-                self.unpack(count, values).map(Entry::Head)
+                let values = self.unpack(count, values)?;
+                self.check_rows(count as usize)?;
+                self.check_end(pass.pos, count as usize).map(|()| Entry::Head(values))
             }
             &Rows::Activations { layer, count, ref values } => {
                 let first = self.plan.layers.start;
@@ -103,15 +105,21 @@ impl LoadedStage {
     }
 
     fn check_place(&self, Pass { pos, ops, .. }: &Pass, rows: usize) -> Result<Edit, Problem> {
-        let (most, context) = (self.max_rows as usize, self.plan.context);
-        require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
+        self.check_rows(rows)?;
         // Enough to save, restore and roll back every page, to reject drafts, and to trade
         // recurrent states.
         let for_state = self.ledger.checkpoints().map_or(0, |_| 2);
-        let (count, most) = (ops.len(), 3 * context.div_ceil(PAGE) as usize + 1 + for_state);
+        let pages = self.plan.context.div_ceil(PAGE) as usize;
+        let (count, most) = (ops.len(), 3 * pages + 1 + for_state);
         require!(count <= most, "it has {count} cache operations, over {most}");
         let edit = self.ledger.check(ops, *pos)?;
         self.check_end(*pos, rows).map(|()| edit)
+    }
+
+    fn check_rows(&self, rows: usize) -> Result<(), Problem> {
+        let most = self.max_rows as usize;
+        require!((1..=most).contains(&rows), "it has {rows} rows, not 1 to {most}");
+        Ok(())
     }
 
     fn check_end(&self, pos: u32, rows: usize) -> Result<(), Problem> {

@@ -1,5 +1,6 @@
 //! A range of a model's layers, loaded on a device and ready for passes.
 
+mod away;
 mod check;
 mod ledger;
 
@@ -8,6 +9,7 @@ use std::ops::Range;
 use pooled_protocol::pass::{Drafting, Outcome, Pass, Pick, Rows, Stage, Values, Want, Wire};
 use pooled_protocol::problem::{Code, Problem};
 
+use self::away::Away;
 use self::check::Entry;
 use self::ledger::{Edit, Ledger};
 use crate::device::{AnyExecutor, Device};
@@ -21,7 +23,8 @@ pub struct StagePlan {
     pub layers: Range<u32>,
     /// The embedding and the head. The stage that has them starts at layer 0.
     pub ends: bool,
-    /// The draft layer too, where the model has one that can be run.
+    /// The draft layer too, where the model has one that can be run. Where the layers end on another
+    /// device, it guesses well only if every row of every pass comes back, in order.
     pub draft: bool,
     pub context: u32,
     pub wire: Wire,
@@ -44,6 +47,8 @@ pub struct LoadedStage {
     draft_vocabulary: Option<u32>,
     max_rows: u32,
     ledger: Ledger,
+    /// Where its draft layer waits for the rows to come back.
+    away: Option<Away>,
 }
 
 impl LoadedStage {
@@ -67,8 +72,18 @@ impl LoadedStage {
         let (layers, width, vocabulary) = (model.layers(), model.config.width, model.vocabulary());
         let (plan, ledger) = (plan.clone(), Ledger::default());
         let draft_vocabulary = blueprint.graph.draft.map(|draft| draft.vocabulary as u32);
-        let mut stage =
-            Self { executor, plan, layers, width, vocabulary, draft_vocabulary, max_rows, ledger };
+        let away = blueprint.graph.draft.filter(|draft| draft.on_return).map(|_| Away::default());
+        let mut stage = Self {
+            executor,
+            plan,
+            layers,
+            width,
+            vocabulary,
+            draft_vocabulary,
+            max_rows,
+            ledger,
+            away,
+        };
         if model.is_recurrent() {
             stage.allocate_checkpoints(Self::LEAST_CHECKPOINTS).await?;
         }
@@ -128,6 +143,11 @@ impl LoadedStage {
         gpu.write_snapshot(&cpu.snapshot(self.ledger.follow(&other.ledger)));
     }
 
+    fn reaches_head(&self, rows: &Rows) -> bool {
+        let is_back = matches!(rows, Rows::Activations { .. });
+        self.plan.ends && (is_back || self.plan.layers.end == self.layers)
+    }
+
     async fn through_layers(
         &mut self,
         pass: &Pass,
@@ -149,7 +169,28 @@ impl LoadedStage {
         let step = Step { pos, rejected, drafts, copies, state_copies, input, want };
         let output = self.executor.step(step).await?;
         self.ledger.confirm(edit, rows, drafts as u32);
+        if let (Some(away), Input::Tokens(tokens)) = (&mut self.away, input) {
+            away.leave(pass.pos, tokens);
+        }
         Ok(output)
+    }
+
+    /// For `rows` that have been round the ring.
+    async fn through_head(&mut self, pass: &Pass, rows: &[f32]) -> Result<Output, Problem> {
+        let (pos, drafts, want) =
+            (pass.pos as usize, pass.want.drafts(), of_head(&pass.want, false));
+        let tokens =
+            self.away.as_mut().and_then(|away| away.come_back(pass.pos, pass.rows.count()));
+        let step = match &tokens {
+            Some(tokens) => {
+                Step { drafts, ..Step::new(pos, Input::Returned { rows, tokens }, want) }
+            }
+            None => {
+                let last = &rows[rows.len() - (1 + drafts) * self.width..];
+                Step::new(pos, Input::HeadRows(last), want)
+            }
+        };
+        self.executor.step(step).await
     }
 
     /// The pass for the next stage. The head needs only the rows that it picks after.
@@ -201,25 +242,17 @@ impl Stage for LoadedStage {
     }
 
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
-        let (output, at_head) = match self.admit(&pass)? {
+        let output = match self.admit(&pass)? {
             Entry::Tokens(tokens, edit) => {
-                let output = self.through_layers(&pass, edit, Input::Tokens(tokens)).await?;
-                (output, self.plan.layers.end == self.layers)
+                self.through_layers(&pass, edit, Input::Tokens(tokens)).await?
             }
-            Entry::Rows(values, edit) => {
-                (self.through_layers(&pass, edit, Input::Rows(&values)).await?, false)
-            }
-            Entry::Head(values) => {
-                let last = &values[values.len() - (1 + pass.want.drafts()) * self.width..];
-                let want = of_head(&pass.want, false);
-                let step = Step::new(pass.pos as usize, Input::HeadRows(last), want);
-                (self.executor.step(step).await?, true)
-            }
+            Entry::Rows(rows, edit) => self.through_layers(&pass, edit, Input::Rows(&rows)).await?,
+            Entry::Head(rows) => self.through_head(&pass, &rows).await?,
         };
         Ok(match output {
             Output::Nothing => Outcome::Cached,
             Output::Tokens(picked) => Outcome::Tokens(picked),
-            Output::Values(logits) if at_head => Outcome::Logits(logits),
+            Output::Values(logits) if self.reaches_head(&pass.rows) => Outcome::Logits(logits),
             Output::Values(rows) => Outcome::Forward(self.forward(pass, &rows)?),
         })
     }

@@ -61,8 +61,16 @@ fn hybrid() -> Net {
     net.graph.ops.splice(..0, recurrent);
     let [token_norm, hidden_norm, norm] = [(); 3].map(|()| net.norm(WIDTH));
     let vocabulary = DRAFT_TOKENS as usize;
-    net.graph.draft =
-        Some(Draft { token_norm, hidden_norm, joined, x, first_op: 8, norm, vocabulary });
+    net.graph.draft = Some(Draft {
+        token_norm,
+        hidden_norm,
+        joined,
+        x,
+        first_op: 8,
+        norm,
+        vocabulary,
+        on_return: false,
+    });
     net
 }
 

@@ -21,12 +21,12 @@ fn ring(arch: Arch, weight_type: WeightType, device: &Device) -> Ring {
     Ring::drafting(&Files::gguf(Gguf::with_draft(arch, weight_type, SEED).to_bytes()), device)
 }
 
-fn guess(ring: &mut Ring, pos: u32, token: u32, count: usize) -> Result<Vec<u32>, Problem> {
+pub fn guess(ring: &mut Ring, pos: u32, token: u32, count: usize) -> Result<Vec<u32>, Problem> {
     block_on(ring.0[0].draft(Drafting { pos, token, picks: vec![Pick::greedy(384); count] }))
 }
 
 /// After the text's first `pos` tokens. Each token leads to a chain of its own.
-fn guesses(ring: &mut Ring, pos: u32) -> Vec<u32> {
+pub fn guesses(ring: &mut Ring, pos: u32) -> Vec<u32> {
     [3, 200].into_iter().flat_map(|token| guess(ring, pos, token, 4).unwrap()).collect()
 }
 
@@ -70,17 +70,23 @@ fn both_executors_guess_the_same_chain() {
     }
 }
 
+/// Of a model in F32, which has come to the text's tenth token in this `way`.
+pub fn check_guesses(ring: &mut Ring, arch: Arch, expected: &[u32], way: &str) {
+    let logits = &ANSWERS.models[&draft_case_name(arch, WeightType::F32)].logits;
+    let error = row_error(ring, &Probe::draft(), logits, 1);
+    assert!(error <= 0.01, "off by {error} after {way}");
+    assert_eq!(guesses(ring, 10), expected, "after {way}");
+}
+
 /// Comes to the text's tenth token in many ways.
-fn check_paths(arch: Arch, device: &Device) {
-    let mut ring = ring(arch, WeightType::F32, device);
-    block_on(ring.0[0].allocate_slots(1)).unwrap();
+fn check_paths(arch: Arch, device: &Device, cuts: &[u32]) {
+    let files = Files::gguf(Gguf::with_draft(arch, WeightType::F32, SEED).to_bytes());
+    let mut ring = Ring::split_drafting(&files, device, cuts);
+    ring.0.iter_mut().for_each(|stage| block_on(stage.allocate_slots(1)).unwrap());
     ring.logits(0, &prompt(10), usize::MAX);
     let expected = guesses(&mut ring, 10);
-    let logits = &ANSWERS.models[&draft_case_name(arch, WeightType::F32)].logits;
     let check = |ring: &mut Ring, way: &str| {
-        let error = row_error(ring, &Probe::draft(), logits, 1);
-        assert!(error <= 0.01, "off by {error} after {way}");
-        assert_eq!(guesses(ring, 10), expected, "after {way}");
+        check_guesses(ring, arch, &expected, &format!("{way}, cut at {cuts:?}"))
     };
     ring.logits(0, &[prompt(9), vec![WRONG]].concat(), usize::MAX);
     assert_ne!(guesses(&mut ring, 10), expected, "after another text");
@@ -105,12 +111,16 @@ fn check_paths(arch: Arch, device: &Device) {
 
 #[test]
 fn on_the_cpu_guesses_depend_only_on_the_text() {
-    HYBRIDS.into_iter().for_each(|arch| check_paths(arch, &Device::Cpu));
+    for cuts in [&[][..], &[2], &[1, 3], &[0]] {
+        HYBRIDS.into_iter().for_each(|arch| check_paths(arch, &Device::Cpu, cuts));
+    }
 }
 
 #[test]
 fn on_the_gpu_guesses_depend_only_on_the_text() {
-    check_paths(Arch::Qwen35, &GPU);
+    for cuts in [&[][..], &[1, 3], &[0]] {
+        check_paths(Arch::Qwen35, &GPU, cuts);
+    }
 }
 
 #[test]

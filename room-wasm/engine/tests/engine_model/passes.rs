@@ -102,6 +102,7 @@ fn a_wrong_plan_is_refused() {
         (StagePlan { layers: 0..4, ..whole() }, "0 to 4"),
         (StagePlan { layers: 1..3, ..whole() }, "1 to 3"),
         (StagePlan { layers: 2..2, ends: false, ..whole() }, "2 to 2"),
+        (StagePlan { ends: false, draft: true, ..whole() }, "draft layer"),
     ];
     for (plan, fault) in cases {
         let loaded = block_on(LoadedStage::load(&model, &files, &plan, &Device::Cpu, |_, _| {}));

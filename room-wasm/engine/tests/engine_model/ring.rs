@@ -17,9 +17,11 @@ impl Ring {
 
     /// The whole model with its draft layer, if it has one.
     pub fn drafting(source: &impl Source, device: &Device) -> Self {
-        let model = block_on(Model::open(source, Quant::None)).unwrap();
-        let plan = StagePlan { draft: true, ..StagePlan::whole(&model, CONTEXT) };
-        Self(vec![block_on(LoadedStage::load(&model, source, &plan, device, |_, _| {})).unwrap()])
+        Self::split_drafting(source, device, &[])
+    }
+
+    pub fn split_drafting(source: &impl Source, device: &Device, cuts: &[u32]) -> Self {
+        Self::load((source, Quant::None), device, cuts, Wire::F32, true)
     }
 
     /// A further stage starts at each of `cuts`.
@@ -30,13 +32,23 @@ impl Ring {
         cuts: &[u32],
         wire: Wire,
     ) -> Self {
+        Self::load((source, quant), device, cuts, wire, false)
+    }
+
+    fn load(
+        (source, quant): (&impl Source, Quant),
+        device: &Device,
+        cuts: &[u32],
+        wire: Wire,
+        draft: bool,
+    ) -> Self {
         let model = block_on(Model::open(source, quant)).unwrap();
         let bounds = [&[0], cuts, &[model.layers()]].concat();
         let stages = bounds.windows(2).enumerate().map(|(index, pair)| {
             let plan = StagePlan {
                 layers: pair[0]..pair[1],
                 ends: index == 0,
-                draft: false,
+                draft: draft && index == 0,
                 context: CONTEXT,
                 wire,
             };
@@ -52,12 +64,26 @@ impl Ring {
     }
 
     pub fn pass(&mut self, pass: Pass) -> Result<Outcome, Problem> {
+        if self.0.len() > 1 && self.0[0].can_draft() {
+            return self.lap(pass).and_then(|back| block_on(self.0[0].run(back)));
+        }
         let mut outcome = Outcome::Forward(pass);
         for index in (0..self.0.len()).chain([0]) {
             let Outcome::Forward(pass) = outcome else { break };
             outcome = block_on(self.0[index].run(pass))?;
         }
         Ok(outcome)
+    }
+
+    /// Takes a pass through every layer, and returns the pass for the head, with all its rows.
+    pub fn lap(&mut self, mut pass: Pass) -> Result<Pass, Problem> {
+        let rows = Want::Rows { count: pass.rows.count(), drafts: pass.want.drafts() as u32 };
+        let want = std::mem::replace(&mut pass.want, rows);
+        for stage in &mut self.0 {
+            let Outcome::Forward(next) = block_on(stage.run(pass))? else { panic!("no rows") };
+            pass = next;
+        }
+        Ok(Pass { want, ops: Vec::new(), ..pass })
     }
 
     /// The logits after `tokens`, which start at `pos` and go in passes of at most `chunk`.

@@ -100,8 +100,8 @@ fn a_long_context_and_its_slots_are_shared_out() {
 #[test]
 fn experts_recurrent_state_and_drafts_are_shared_out() {
     let files = Files::gguf(Gguf::with_draft(Arch::Qwen35Moe, WeightType::Q4_K, 2).to_bytes());
-    let story = |device: Device| {
-        let mut ring = ring(&files, 100, &device);
+    let story = |device: Device, cuts: &[u32]| {
+        let mut ring = Ring::split_drafting(&files, &device, cuts);
         let logits = ring.logits(0, &prompt(20), usize::MAX);
         let passes = [drafted(&[], 20, (4, 2)), drafted(&[Checkpoint(0)], 23, (3, 0))];
         let picked = passes.map(|pass| ring.pass(pass).unwrap());
@@ -112,9 +112,12 @@ fn experts_recurrent_state_and_drafts_are_shared_out() {
         assert_eq!(ring.pass(again).as_ref(), Ok(&picked[1]));
         (logits, picked, guesses)
     };
-    let expected = story(Device::Cpu);
+    let expected = story(Device::Cpu, &[]);
     for device in [Device::Threads(1), Device::Threads(3), team(1), team(3), team(5)] {
-        assert_eq!(story(device), expected);
+        assert_eq!(story(device, &[]), expected);
+    }
+    for cuts in [[0], [2]] {
+        assert_eq!(story(team(2), &cuts), expected, "cut at {cuts:?}");
     }
 }
 
