@@ -14,7 +14,7 @@ use wasmparser::{Validator, WasmFeatures};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const RUNTIME: &str = "pooled_room_wasm";
-const BUNDLES: [&str; 2] = ["pooled_web", RUNTIME];
+const BUNDLES: [&str; 3] = ["pooled_web_guest", "pooled_web_host", RUNTIME];
 const RELAXED_KERNELS: &str = "pooled_engine::cpu::isa::relaxed";
 const STATIC_FOLDERS: [&str; 2] = ["../web/static", "../room-wasm/static"];
 const SOURCES: [&str; 4] = ["../protocol", "../room-wasm", "../web", "../Cargo.lock"];

@@ -146,6 +146,19 @@ pub fn parse_devices(text: &str) -> Result<u32, Problem> {
     devices.ok_or_else(|| bad_option("devices", text, &format!("a number from 1 to {}", most - 1)))
 }
 
+/// `HOST:PORT`, also as the `stun:` URL that servers are listed by.
+pub fn parse_stun(text: &str) -> Result<String, Problem> {
+    let server = text.trim().trim_start_matches("stun:");
+    let is_host =
+        |host: &str| host.chars().all(|c| c.is_ascii_alphanumeric() || ".-[]:".contains(c));
+    match server.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && is_host(host) && port.parse::<u16>().is_ok() => {
+            Ok(server.into())
+        }
+        _ => Err(bad_option("stun", text, "a server's HOST:PORT")),
+    }
+}
+
 pub fn bad_option(key: &str, value: &str, expected: &str) -> Problem {
     Problem::new(Code::BadOption, format!("`{key}` cannot be \"{value}\": use {expected}."))
 }

@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::direct::DirectOptions;
 use crate::frame::ToHost;
-use crate::invite::HostSecret;
+use crate::invite::{DeviceKey, HostSecret, Invite};
 use crate::link::LinkEvent;
-use crate::options::{ModelName, ModelOptions};
-use crate::problem::Problem;
+use crate::options::{ExecutorChoice, ModelName, ModelOptions};
+use crate::pool::{Needs, Pledge};
+use crate::problem::{Code, Problem};
 
 /// `GET /site.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,6 +18,14 @@ pub struct Site {
     pub hub: String,
     /// The origin for invites, where it is not the page's own: the address under `--lan`.
     pub invite_origin: Option<String>,
+}
+
+impl Site {
+    pub fn unreachable() -> Problem {
+        let message =
+            "The server of this page does not answer: check that `pooled` runs, and reload.";
+        Problem::new(Code::RelayUnreachable, message)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +38,7 @@ pub enum SiteMode {
     BinaryHosts,
 }
 
-/// From the page. The first is `Host`, `Bench` or `Survey`.
+/// From the page. The first is `Host`, `Lend`, `Bench` or `Survey`.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum ToWorker {
     Host {
@@ -36,9 +46,14 @@ pub enum ToWorker {
         secret: HostSecret,
         name: String,
         open_door: bool,
+        open_lending: bool,
+        direct: DirectOptions,
     },
     /// The page is a member with the host's role, on a link that needs no relay.
     Frame(ToHost),
+    Lend(Box<Loan>),
+    /// Ends the loan with a goodbye.
+    Leave,
     Bench {
         site: Site,
         secret: Option<HostSecret>,
@@ -59,11 +74,37 @@ pub enum ToWorker {
 pub enum FromWorker {
     /// Frames for the page, and how the room's own socket to the relay fares.
     Link(LinkEvent),
+    /// A lender's device is open, and is offered next.
+    Pledged(Pledged),
     BenchProgress(crate::view::Progress),
     Bench(Result<BenchSheet, Problem>),
     Survey(Survey),
     /// Why a model could not be removed.
     NotRemoved(Problem),
+}
+
+/// A member's wish to lend its device, on a second link with its key.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Loan {
+    pub invite: Invite,
+    pub key: DeviceKey,
+    pub name: String,
+    /// Without it, the device's default.
+    pub gb: Option<f32>,
+    pub executor: ExecutorChoice,
+    pub threads: Option<u32>,
+    pub direct: DirectOptions,
+    /// Only the page knows it, and an iPad differs from a Mac in nothing else.
+    pub has_touch: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pledged {
+    pub pledge: Pledge,
+    /// The largest pledge that this device may make.
+    pub most: u64,
+    /// What was decided for the member, such as a smaller pledge or the CPU.
+    pub notices: Vec<String>,
 }
 
 /// What the picker shows.
@@ -75,7 +116,7 @@ pub struct Survey {
 }
 
 /// What it takes to run a model, in bytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Appraisal {
     pub download: u64,
     /// The part of `download` that is there already.
@@ -87,8 +128,10 @@ pub struct Appraisal {
     /// With the cache of other conversations, which gives way to `gb`.
     pub memory: u64,
     pub least_memory: u64,
-    /// Beyond `gb`, where that is given.
-    pub memory_missing: Option<u64>,
+    /// What the host may use: `gb`, or the CPU's limit where the model is beyond it.
+    pub allowed: Option<u64>,
+    /// Layer by layer, where the host cannot hold it alone.
+    pub pooled: Option<Needs>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

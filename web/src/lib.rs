@@ -1,12 +1,15 @@
 //! The page. It draws the room's state and sends intents, and holds none of the room's rules.
 //!
 //! The public modules are plain data and text, and are tested natively. `ui` draws them, and
-//! `browser` is all that they need of the platform.
+//! `browser` is all that they need of the platform. `bin` has the two bundles.
 
 pub mod chat;
 pub mod draft;
+pub mod fit;
+pub mod loan;
 pub mod markdown;
 pub mod pace;
+pub mod pool;
 pub mod query;
 pub mod session;
 pub mod wording;
@@ -14,4 +17,4 @@ pub mod wording;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 #[cfg(target_arch = "wasm32")]
-mod ui;
+pub mod ui;

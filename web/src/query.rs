@@ -1,6 +1,7 @@
 //! The URL's options. The forms edit the same keys, so both are read by the same rules.
 
-use pooled_protocol::options::{ModelName, ModelOptions, bad_option};
+use pooled_protocol::direct::DirectOptions;
+use pooled_protocol::options::{ModelName, ModelOptions, bad_option, parse_stun};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{BenchSizes, SiteMode};
 
@@ -15,6 +16,8 @@ pub struct Choices {
     pub sizes: BenchSizes,
     pub name: Option<String>,
     pub open_door: bool,
+    pub open_lending: bool,
+    pub direct: DirectOptions,
     /// Whether `/bench` starts at once.
     pub run: bool,
 }
@@ -66,6 +69,9 @@ impl Choices {
             _ if value.is_empty() => {}
             "name" => self.name = Some(value.into()),
             "open_door" => self.open_door = switch(key, value)?,
+            "open_lending" => self.open_lending = switch(key, value)?,
+            "direct" => self.direct.enabled = switch(key, value)?,
+            "stun" => self.direct.stun = Some(parse_stun(value)?),
             "run" => self.run = switch(key, value)?,
             "prompt" => self.sizes.prompt = tokens(key, value, 1)?,
             "decode" => self.sizes.decode = tokens(key, value, 1)?,
@@ -79,7 +85,8 @@ impl Choices {
 impl Default for Choices {
     fn default() -> Self {
         let options = ModelOptions::new(ModelName::default());
-        Self { options, sizes: BenchSizes::default(), name: None, open_door: false, run: false }
+        let (sizes, name, open_door, open_lending, direct, run) = Default::default();
+        Self { options, sizes, name, open_door, open_lending, direct, run }
     }
 }
 

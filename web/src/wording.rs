@@ -4,6 +4,8 @@ use pooled_protocol::event::{Ending, Usage};
 use pooled_protocol::tab::{Appraisal, CachedModel};
 use pooled_protocol::view::{ModelState, Phase, Progress, TurnState, TurnView};
 
+use crate::fit::Fit;
+
 /// The value of `data-state`, and a line for the page's header.
 pub fn model_state(model: &ModelState) -> (&'static str, String) {
     match model {
@@ -49,23 +51,25 @@ pub fn download(&Appraisal { download, cached, .. }: &Appraisal) -> String {
 }
 
 /// Such as "5.8 GB of memory at 16,384 tokens · 3.7 GB at least · fits".
-pub fn needs(appraisal: &Appraisal) -> String {
-    let &Appraisal { memory, least_memory, context, memory_missing, storage_missing, .. } =
-        appraisal;
-    let verdict = |missing| match missing {
-        0 => "fits".into(),
-        _ => format!("{} missing", bytes(missing)),
+pub fn needs(appraisal: &Appraisal, fit: Fit) -> String {
+    let &Appraisal { memory, least_memory, context, storage_missing, .. } = appraisal;
+    let verdict = match fit {
+        Fit::Unknown => None,
+        Fit::Alone => Some("fits".into()),
+        Fit::Pooled => Some("fits with the lenders".into()),
+        Fit::Missing(missing) => Some(format!("{} missing", at_least(missing))),
+        Fit::BeyondHost(need) => Some(format!("needs {} here, whoever lends", at_least(need))),
     };
     dotted([
         Some(format!("{} of memory at {}", bytes(memory), count(context, "token"))),
         (bytes(least_memory) != bytes(memory)).then(|| format!("{} at least", bytes(least_memory))),
-        memory_missing.map(verdict),
+        verdict,
         (storage_missing > 0).then(|| format!("storage is {} short", bytes(storage_missing))),
     ])
 }
 
-pub fn is_short(appraisal: &Appraisal) -> bool {
-    appraisal.storage_missing > 0 || appraisal.memory_missing.is_some_and(|missing| missing > 0)
+pub fn is_short(appraisal: &Appraisal, fit: Fit) -> bool {
+    appraisal.storage_missing > 0 || matches!(fit, Fit::Missing(_) | Fit::BeyondHost(_))
 }
 
 pub fn cached_model(model: &CachedModel) -> String {
@@ -94,7 +98,9 @@ pub fn usage(usage: &Usage) -> String {
     let reused = usage.cached.filter(|&cached| cached > 0);
     dotted([
         usage.generated.map(|tokens| count(tokens, "token")),
-        usage.tokens_per_second.map(|rate| format!("{rate:.1} tok/s")),
+        usage
+            .tokens_per_second
+            .map(|rate| format!("{} tok/s", tenths((rate * 10.0).round() as u64))),
         reused.map(|tokens| format!("{} reused", grouped(tokens))),
     ])
 }
@@ -126,16 +132,35 @@ pub fn spans(mut message: &str) -> Vec<(&str, Option<&str>)> {
 
 /// In powers of 1000, as hubs give sizes.
 pub fn bytes(bytes: u64) -> String {
-    let mut value = bytes as f64;
-    let mut units = ["kB", "MB", "GB", "TB"].into_iter();
-    let mut unit = "B";
-    while value >= 999.5
-        && let Some(larger) = units.next()
-    {
-        (value, unit) = (value / 1000.0, larger);
+    in_units(bytes, |bytes, step| bytes.saturating_add(step / 2) / step)
+}
+
+/// Rounded up, so that the figure shown is enough.
+pub fn at_least(bytes: u64) -> String {
+    in_units(bytes, u64::div_ceil)
+}
+
+fn in_units(bytes: u64, steps: fn(u64, u64) -> u64) -> String {
+    let mut units = ["B", "kB", "MB", "GB"].into_iter().zip([1, 1000, 1_000_000, 1_000_000_000]);
+    let fitting = units.find(|&(_, size)| steps(bytes, size) < 1000);
+    let (unit, size) = fitting.unwrap_or(("TB", 1_000_000_000_000));
+    match (size > 1).then(|| steps(bytes, size / 10)) {
+        Some(fine) if fine < 100 || unit == "GB" => format!("{} {unit}", tenths(fine)),
+        _ => format!("{} {unit}", steps(bytes, size)),
     }
-    let decimals = usize::from(unit == "GB" || (value < 9.95 && unit != "B"));
-    format!("{value:.decimals$} {unit}")
+}
+
+/// Such as "0.4 ms" or "38 ms".
+pub fn millis(micros: u64) -> String {
+    match (micros + 50) / 100 {
+        fine @ ..100 => format!("{} ms", tenths(fine)),
+        _ => format!("{} ms", (micros + 500) / 1000),
+    }
+}
+
+/// Formatting a float would cost every guest a download of 10 kB.
+fn tenths(tenths: u64) -> String {
+    format!("{}.{}", tenths / 10, tenths % 10)
 }
 
 pub fn duration(seconds: u64) -> String {
@@ -175,6 +200,6 @@ fn ordinal(number: usize) -> String {
     format!("{number}{suffix}")
 }
 
-fn dotted(parts: impl IntoIterator<Item = Option<String>>) -> String {
+pub(crate) fn dotted(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

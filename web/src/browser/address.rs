@@ -18,12 +18,19 @@ pub fn query() -> (Query, Vec<String>) {
     }))
 }
 
+/// Sets one option in the address bar. A blank value removes it.
+pub fn keep(key: &str, value: &str) {
+    let (mut shown, _) = query();
+    shown.set(key, value.into());
+    show_query(&shown);
+}
+
 /// Writes the options back, so that a reload keeps them.
 pub fn show_query(query: &Query) {
     let params = UrlSearchParams::new().expect("it takes no argument");
     query.pairs().for_each(|(key, value)| params.append(key, value));
     let url = format!("{}?{}", location().pathname().unwrap_or_default(), params.to_string());
-    replace(url.trim_end_matches('?'));
+    replace(&(url.trim_end_matches('?').to_owned() + &location().hash().unwrap_or_default()));
 }
 
 /// Removes `#KEY=VALUE` from the address bar and its history, and gives the value.

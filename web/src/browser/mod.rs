@@ -2,11 +2,12 @@
 
 pub mod address;
 pub mod awake;
+pub mod lending;
 pub mod link;
 pub mod stored;
 pub mod worker;
 
-use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::Site;
 use wasm_bindgen::prelude::*;
 use web_sys::ResizeObserver;
@@ -16,8 +17,7 @@ pub async fn site() -> Result<Site, Problem> {
         let response = gloo_net::http::Request::get("/site.json").send().await.ok()?;
         serde_wasm_bindgen::from_value(js_sys::JSON::parse(&response.text().await.ok()?).ok()?).ok()
     };
-    let message = "The server of this page does not answer: check that `pooled` runs, and reload.";
-    fetch.await.ok_or_else(|| Problem::new(Code::RelayUnreachable, message))
+    fetch.await.ok_or_else(Site::unreachable)
 }
 
 /// Whether it worked. Plain http has no clipboard.

@@ -8,6 +8,7 @@ use pooled_protocol::tab::Survey;
 
 use super::parts::{problem, prose};
 use crate::browser::address;
+use crate::fit::Fit;
 use crate::query::{Choices, Query};
 use crate::wording;
 
@@ -19,6 +20,13 @@ pub struct Form {
     /// Whether the host has asked what the typed model takes, which fetches its header.
     checked: RwSignal<bool>,
     mistake: RwSignal<Option<Problem>>,
+}
+
+/// What the picker knows of each model, and of the room that it is to fit.
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub survey: RwSignal<Survey>,
+    pub pledges: Memo<Vec<u64>>,
 }
 
 impl Form {
@@ -41,9 +49,7 @@ impl Form {
     /// Sets an option that has no field, in the address bar too, and submits no other.
     pub fn keep(self, key: &str, value: &str) {
         self.set(key, value.into());
-        let (mut shown, _) = address::query();
-        shown.set(key, value.into());
-        address::show_query(&shown);
+        address::keep(key, value);
     }
 
     pub fn mistake(self) -> AnyView {
@@ -60,8 +66,15 @@ impl Form {
         options
     }
 
+    /// Of the model that is chosen.
+    pub fn fit(self, Figures { survey, pledges }: Figures) -> Option<Fit> {
+        let (chosen, survey) = (self.get("model").parse::<ModelName>().ok()?, survey.read());
+        let (_, appraisal) = survey.models.iter().find(|(known, _)| *known == chosen)?;
+        Some(Fit::of(appraisal.as_ref().ok()?, &pledges.read()))
+    }
+
     /// `hint` says what can be typed.
-    pub fn models(self, hint: &'static str, survey: Option<RwSignal<Survey>>) -> AnyView {
+    pub fn models(self, hint: &'static str, survey: Option<Figures>) -> AnyView {
         let choose_typed = move |_| {
             self.typed.set(true);
             self.set("model", String::new());
@@ -81,7 +94,7 @@ impl Form {
         fieldset.into_any()
     }
 
-    fn catalogue_row(self, entry: &'static Entry, survey: Option<RwSignal<Survey>>) -> AnyView {
+    fn catalogue_row(self, entry: &'static Entry, survey: Option<Figures>) -> AnyView {
         let chosen =
             move || !self.typed.get() && catalogue::find(&self.get("model")) == Some(entry);
         let choose = move |_| {
@@ -103,7 +116,7 @@ impl Form {
         row.into_any()
     }
 
-    fn typed_model(self, hint: &'static str, survey: Option<RwSignal<Survey>>) -> AnyView {
+    fn typed_model(self, hint: &'static str, survey: Option<Figures>) -> AnyView {
         let figures = move || {
             let survey = survey.filter(|_| self.checked.get())?;
             Some(match self.get("model").parse() {
@@ -186,16 +199,18 @@ impl Form {
 }
 
 /// What a model takes, once the survey has it.
-fn appraisal(survey: RwSignal<Survey>, name: &ModelName) -> Option<AnyView> {
+fn appraisal(Figures { survey, pledges }: Figures, name: &ModelName) -> Option<AnyView> {
     let survey = survey.read();
     let appraisal = match &survey.models.iter().find(|(known, _)| known == name)?.1 {
         Ok(appraisal) => appraisal,
         Err(why) => return Some(problem(why, None)),
     };
-    let class = if wording::is_short(appraisal) { "figures needs short" } else { "figures needs" };
+    let fit = Fit::of(appraisal, &pledges.read());
+    let class =
+        if wording::is_short(appraisal, fit) { "figures needs short" } else { "figures needs" };
     let figures = view! {
         <span class="figures">{wording::download(appraisal)}</span>
-        <span class=class>{wording::needs(appraisal)}</span>
+        <span class=class>{wording::needs(appraisal, fit)}</span>
     };
     Some(figures.into_any())
 }

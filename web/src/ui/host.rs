@@ -8,9 +8,11 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{Site, SiteMode, ToWorker};
 use pooled_protocol::view::ModelState;
 
+use super::hosting::Hosting;
 use super::parts::{gate, problem};
-use super::room::{self, Hosting, Room};
-use crate::browser::{address, awake, link, stored};
+use super::room::{self, Room, Side};
+use crate::browser::awake::Awake;
+use crate::browser::{address, link, stored};
 use crate::query::Choices;
 
 pub fn page(site: Site) -> AnyView {
@@ -29,7 +31,8 @@ pub fn page(site: Site) -> AnyView {
     if starts {
         start_once_open(room, options);
     }
-    room::screen(room, Some(Hosting::new(site, secret, query, notices)))
+    let hosting = Box::new(Hosting::new(site, secret, query, notices));
+    room::screen(room, Side::Host(Box::leak(hosting)))
 }
 
 /// Taken out of the address bar, where it would be mistaken for the invite.
@@ -46,8 +49,10 @@ fn connect(site: Site, secret: HostSecret, choices: Choices) -> Room {
         let (invite, key) = (secret.invite(&origin), secret.owner_key());
         return Room::connect(|hear| link::through_relay(invite, key, name, hear));
     }
-    awake::stay_awake(&format!("pooled room {}", secret.claim_token().room()));
-    let opening = ToWorker::Host { site, secret, name, open_door: choices.open_door };
+    // For as long as the tab is open.
+    std::mem::forget(Awake::new());
+    let Choices { open_door, open_lending, direct, .. } = choices;
+    let opening = ToWorker::Host { site, secret, name, open_door, open_lending, direct };
     Room::connect(|hear| link::to_worker(opening, hear))
 }
 

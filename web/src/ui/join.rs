@@ -4,30 +4,41 @@ use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use pooled_protocol::invite::{Invite, RoomId};
 use pooled_protocol::limits::MAX_NAME_CHARS;
+use pooled_protocol::options::ModelOptions;
+use pooled_protocol::tab::Loan;
 
-use super::parts::{focused, gate, problem};
-use super::room::{self, Room};
+use super::parts::{focused, gate, notice, problem};
+use super::room::{self, Lender, Room, Side};
 use crate::browser::{address, link, stored};
+use crate::query::Choices;
 
 pub fn page() -> AnyView {
     let invite: Invite = match location().href().unwrap_or_default().parse() {
         Ok(invite) => invite,
         Err(invalid) => return gate("This invite does not work", problem(&invalid, None)),
     };
-    let given = address::query().0.get("name").map(|name| name.trim().to_owned());
+    let (query, notices) = address::query();
+    let Choices { options, name: given, direct, .. } =
+        query.choices().expect("a URL's bad values are left out");
+    let ModelOptions { gb, executor, threads, .. } = options;
     let name = RwSignal::new(given.or_else(|| stored::name_in(invite.ticket.room)));
     let screen = move || match name.get() {
-        None => name_form(name, invite.ticket.room),
+        None => name_form(name, invite.ticket.room, query.get("gb")),
         Some(name) => {
-            let key = stored::device_key();
-            let room = Room::connect(|hear| link::through_relay(invite.clone(), key, name, hear));
-            room::screen(room, None)
+            let (invite, key, direct) = (invite.clone(), stored::device_key(), direct.clone());
+            let has_touch = window().navigator().max_touch_points() > 0;
+            let loan = Loan { invite, key, name, gb, executor, threads, direct, has_touch };
+            let Loan { invite, key, name, .. } = loan.clone();
+            let room = Room::connect(|hear| link::through_relay(invite, key, name, hear));
+            let lender = Lender::new(room, loan, query.get("gb"), notices.clone());
+            room::screen(room, Side::Guest(lender))
         }
     };
     screen.into_any()
 }
 
-fn name_form(name: RwSignal<Option<String>>, room: RoomId) -> AnyView {
+fn name_form(name: RwSignal<Option<String>>, room: RoomId, gb: Option<&str>) -> AnyView {
+    let lends = gb.map(|gb| format!("This link also lends {gb} GB of this device's memory."));
     let input = focused::<leptos::html::Input>();
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
@@ -37,6 +48,7 @@ fn name_form(name: RwSignal<Option<String>>, room: RoomId) -> AnyView {
     };
     let form = view! {
         <p class="muted">"Everyone in the room sees your name and your questions."</p>
+        {lends.map(|text| notice(&text, None))}
         <form class="stack" on:submit=submit>
             <label class="field">
                 "Your name"

@@ -3,34 +3,34 @@
 mod bench;
 mod form;
 mod host;
+mod hosting;
 mod join;
 mod landing;
 mod parts;
 mod room;
 
 use leptos::prelude::*;
-use wasm_bindgen::prelude::*;
 
 use crate::browser::{self, address};
 
-#[wasm_bindgen(start)]
-async fn start() {
-    console_error_panic_hook::set_once();
-    address::reload_when_stale();
-    match location().pathname().unwrap_or_default().trim_end_matches('/') {
-        "/join" => show(Box::new(join::page)),
-        "/room" => show_with_site(host::page).await,
-        "/bench" => show_with_site(bench::page).await,
-        _ => show(Box::new(landing::page)),
-    }
+pub fn start_guest() {
+    show(if begin() == "/join" { Box::new(join::page) } else { Box::new(landing::page) });
 }
 
-async fn show_with_site(page: fn(pooled_protocol::tab::Site) -> AnyView) {
+pub async fn start_host() {
+    let page = if begin() == "/bench" { bench::page } else { host::page };
     let site = browser::site().await;
     show(Box::new(move || match site {
         Ok(site) => page(site),
         Err(problem) => parts::gate("Pooled cannot start", parts::problem(&problem, None)),
     }));
+}
+
+/// Gives the path.
+fn begin() -> String {
+    console_error_panic_hook::set_once();
+    address::reload_when_stale();
+    location().pathname().unwrap_or_default().trim_end_matches('/').into()
 }
 
 /// Replaces the loading message of `index.html`.

@@ -54,6 +54,10 @@ pub fn notice(text: &str, dismiss: Option<Dismiss>) -> AnyView {
         .into_any()
 }
 
+pub fn hint(text: &str) -> AnyView {
+    view! { <p class="hint">{prose(text)}</p> }.into_any()
+}
+
 /// Each stays until dismissed.
 pub fn notices(texts: RwSignal<Vec<String>>) -> AnyView {
     let one = move |(index, text): (usize, &String)| {
@@ -83,12 +87,13 @@ pub fn meter(progress: Memo<Option<Progress>>) -> AnyView {
         let progress = progress.get()?;
         Some(wording::progress(progress, pace.measure(BrowserNetwork.now(), progress)))
     };
-    let share = move || {
-        let Progress { done, total, .. } = progress.get()?;
-        (total > 0).then(|| done as f64 / total as f64)
-    };
-    view! { <progress aria-label="Progress" value=share /> <p class="figures">{figures}</p> }
-        .into_any()
+    view! { {move || bar(progress.get())} <p class="figures">{figures}</p> }.into_any()
+}
+
+/// It pulses while the total is unknown.
+pub fn bar(progress: Option<Progress>) -> AnyView {
+    let permille = progress.and_then(|it| it.done.saturating_mul(1000).checked_div(it.total));
+    view! { <progress aria-label="Progress" max="1000" value=permille /> }.into_any()
 }
 
 /// Where the browser allows no copying, `select` lets the person do it.

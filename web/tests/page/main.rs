@@ -3,6 +3,7 @@
 mod chat;
 mod draft;
 mod markdown;
+mod pool;
 mod query;
 mod session;
 mod wording;

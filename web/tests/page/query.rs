@@ -1,4 +1,5 @@
-use pooled_protocol::options::{ExecutorChoice, ModelName};
+use pooled_protocol::options::{ExecutorChoice, ModelName, Split};
+use pooled_protocol::pass::Wire;
 use pooled_protocol::problem::Code;
 use pooled_protocol::tab::{BenchSizes, SiteMode};
 use pooled_web::query::{Choices, Query};
@@ -26,6 +27,16 @@ fn each_bad_value_is_ignored_with_a_notice_and_a_blank_one_without() {
     assert_eq!(query.get("model"), None);
     let keys: Vec<_> = notices.iter().map(|notice| notice.split('`').nth(1).unwrap()).collect();
     assert_eq!(keys, ["model", "ctx", "open_door", "decode"]);
+}
+
+#[test]
+fn the_pools_options_are_read_and_a_stun_server_must_be_one() {
+    let url = "open_lending=1&split=memory&wire=F32&devices=3&direct=0&stun=stun:a.example:3478";
+    let Choices { options, open_lending, direct, .. } = read(url).0.choices().unwrap();
+    assert_eq!((options.split, options.wire, options.devices), (Split::Memory, Wire::F32, 3));
+    assert_eq!((open_lending, direct.enabled), (true, false));
+    assert_eq!(direct.stun.as_deref(), Some("a.example:3478"));
+    assert_eq!(read("stun=a.example&stun=:1&stun=a b:1&stun=a:70000&stun=[::1]:1").1.len(), 4);
 }
 
 #[test]

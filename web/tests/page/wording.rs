@@ -1,6 +1,7 @@
 use pooled_protocol::event::Usage;
 use pooled_protocol::tab::Appraisal;
 use pooled_protocol::view::{MemberId, Phase, Progress, TurnState};
+use pooled_web::fit::Fit;
 use pooled_web::pace::Pace;
 use pooled_web::wording;
 
@@ -22,21 +23,23 @@ fn a_row_of_the_picker_says_what_is_cached_and_what_is_missing() {
         context: 32_768,
         ..Appraisal::default()
     };
-    let downloads = [0, 3_100 * MB, download].map(|cached| Appraisal { cached, ..plain });
+    let downloads = [0, 3_100 * MB, download].map(|cached| Appraisal { cached, ..plain.clone() });
     let expected = ["20.8 GB", "3.1 GB of 20.8 GB cached", "20.8 GB, cached"];
     assert_eq!(downloads.each_ref().map(wording::download), expected);
     let cases = [
-        (None, 0, "", false),
-        (Some(0), 0, " · fits", false),
-        (Some(6_040 * MB), 0, " · 6.0 GB missing", true),
-        (Some(0), 500 * MB, " · fits · storage is 500 MB short", true),
+        (Fit::Unknown, 0, "", false),
+        (Fit::Alone, 0, " · fits", false),
+        (Fit::Pooled, 0, " · fits with the lenders", false),
+        (Fit::Missing(6_040 * MB), 0, " · 6.1 GB missing", true),
+        (Fit::BeyondHost(900 * MB), 0, " · needs 900 MB here, whoever lends", true),
+        (Fit::Alone, 500 * MB, " · fits · storage is 500 MB short", true),
     ];
-    for (memory_missing, storage_missing, verdict, is_short) in cases {
-        let row = Appraisal { memory_missing, storage_missing, ..plain };
-        assert_eq!(wording::needs(&row), format!("22.0 GB of memory at 32,768 tokens{verdict}"));
-        assert_eq!(wording::is_short(&row), is_short);
+    for (fit, storage_missing, verdict, is_short) in cases {
+        let row = Appraisal { storage_missing, ..plain.clone() };
+        let expected = format!("22.0 GB of memory at 32,768 tokens{verdict}");
+        assert_eq!((wording::needs(&row, fit), wording::is_short(&row, fit)), (expected, is_short));
     }
-    let with_cache = wording::needs(&Appraisal { memory: 24_000 * MB, ..plain });
+    let with_cache = wording::needs(&Appraisal { memory: 24_000 * MB, ..plain }, Fit::Unknown);
     assert_eq!(with_cache, "24.0 GB of memory at 32,768 tokens · 22.0 GB at least");
 }
 
@@ -45,6 +48,11 @@ fn numbers_round_into_the_right_unit() {
     let sizes = [0, 999, 1_000, 9_960, 999_600, 269_060_552, 1_834_426_016];
     let expected = ["0 B", "999 B", "1.0 kB", "10 kB", "1.0 MB", "269 MB", "1.8 GB"];
     assert_eq!(sizes.map(wording::bytes), expected);
+    assert_eq!([80 * MB + 1, 999 * MB + 1].map(wording::at_least), ["81 MB", "1.0 GB"]);
+    assert_eq!(
+        [0, 440, 9_960, 38_400].map(wording::millis),
+        ["0.0 ms", "0.4 ms", "10 ms", "38 ms"]
+    );
     let expected = ["59 s", "1 min 0 s", "10 min", "1 h 1 min"];
     assert_eq!([59, 60, 630, 3_660].map(wording::duration), expected);
     let expected = ["1 token", "8,192 tokens", "1,000,005 tokens"];

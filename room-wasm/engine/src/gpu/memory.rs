@@ -7,11 +7,27 @@ use super::Gpu;
 
 /// A dry run cuts buffers to this size, which holds any step's input.
 const STAND_IN_BYTES: u64 = 128 << 10;
+/// WebGPU's least limit on a binding.
+const TRIAL_PIECE_BYTES: u64 = 128 << 20;
 
 /// Makes buffers and frees them when dropped, where a browser would wait for its collector.
 pub struct Memory {
     gpu: Gpu,
     buffers: Vec<Buffer>,
+}
+
+impl Gpu {
+    pub fn largest_buffer(&self) -> u64 {
+        self.device.limits().max_buffer_size
+    }
+
+    /// Whether so many bytes can be allocated. They are freed at once.
+    pub async fn can_hold(&self, bytes: u64) -> bool {
+        let mut memory = Memory::new(self);
+        let piece = memory.largest_binding().min(TRIAL_PIECE_BYTES);
+        let allocate = |_| memory.storage("a trial", &[piece as usize / 4]).map(drop);
+        self.scoped(|| (0..bytes.div_ceil(piece)).try_for_each(allocate)).await.is_ok()
+    }
 }
 
 impl Memory {

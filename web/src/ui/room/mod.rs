@@ -1,32 +1,36 @@
 //! The room's screen, which host and guests share, and the door before it.
 
-mod composer;
+pub mod composer;
+mod lender;
 mod lobby;
 mod panel;
-mod picker;
+mod pool;
 mod queue;
+mod side;
 mod stage;
 mod state;
 mod transcript;
 
+pub use lender::Lender;
 use leptos::prelude::*;
 use pooled_protocol::frame::ToHost;
-pub use state::{Hosting, Room};
+use side::Host;
+pub use side::{HostParts, Side};
+pub use state::Room;
 
-use super::parts::{brand, gate, notices, problem};
+use super::parts::{brand, gate, problem};
 use crate::session::{Standing, Trouble};
 use crate::wording;
 
-/// Only `/room` has `hosting`.
-pub fn screen(room: Room, hosting: Option<Hosting>) -> AnyView {
+pub fn screen(room: Room, side: Side) -> AnyView {
     let door = room.select(|session| match session.standing {
         Standing::Admitted { .. } | Standing::CutOff => None,
         waiting => Some(waiting),
     });
     let screen = move || match door.get() {
-        None => inside(room, hosting),
+        None => inside(room, side),
         Some(Standing::Lobby { digits }) => lobby::waiting(room, digits),
-        Some(_) => outside(room, hosting.is_some()),
+        Some(_) => outside(room, side.host().is_some()),
     };
     screen.into_any()
 }
@@ -44,7 +48,7 @@ fn outside(room: Room, is_host: bool) -> AnyView {
     screen.into_any()
 }
 
-fn inside(room: Room, hosting: Option<Hosting>) -> AnyView {
+fn inside(room: Room, side: Side) -> AnyView {
     // On a narrow screen the panel takes the conversation's place while it is open.
     let panel_open = RwSignal::new(false);
     let refusal = room.select(|session| session.refusal.clone());
@@ -56,13 +60,12 @@ fn inside(room: Room, hosting: Option<Hosting>) -> AnyView {
                 <div class="alerts">
                     {trouble(room)}
                     {move || refusal.get().map(|why| problem(&why, Some(Box::new(dismiss))))}
-                    {hosting.map(|hosting| notices(hosting.notices))}
-                    {lobby::newcomers(room)}
+                    {side.alerts(room)}
                 </div>
-                {transcript::view(room, stage::view(room, hosting))}
-                <div class="desk">{queue::view(room)} {composer::view(room)}</div>
+                {transcript::view(room, stage::view(room, side))}
+                <div class="desk">{pool::pause(room)} {queue::view(room)} {composer::view(room)}</div>
             </main>
-            {panel::view(room, hosting, panel_open)}
+            {panel::view(room, side, panel_open)}
         </div>
     };
     screen.into_any()

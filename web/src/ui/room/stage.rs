@@ -2,11 +2,11 @@
 
 use leptos::prelude::*;
 use pooled_protocol::frame::ToHost;
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::ModelState;
 
-use super::{Hosting, Room, busy, picker};
-use crate::ui::parts::{meter, problem};
+use super::{Host, Room, Side, busy};
+use crate::ui::parts::{meter, problem, prose};
 use crate::wording;
 
 /// The model's state without its progress, which changes too often to redraw a card for.
@@ -17,27 +17,29 @@ enum Stage {
     Vacant(Option<Problem>),
     Changing,
     Preparing,
+    Short,
     Ready,
 }
 
-pub fn view(room: Room, hosting: Option<Hosting>) -> AnyView {
+pub fn view(room: Room, side: Side) -> AnyView {
+    let host = side.host();
     let stage = Memo::new(move |_| match &*room.model.read() {
         None => Stage::Unknown,
         Some(ModelState::Absent) => Stage::Vacant(None),
-        Some(ModelState::Failed(failure) | ModelState::Short { problem: failure, .. }) => {
-            Stage::Vacant(Some(failure.clone()))
-        }
-        Some(_) if hosting.is_some_and(|hosting| hosting.changing.get()) => Stage::Changing,
+        Some(ModelState::Failed(failure)) => Stage::Vacant(Some(failure.clone())),
+        Some(_) if host.is_some_and(|host| host.changing().get()) => Stage::Changing,
+        Some(ModelState::Short { .. }) => Stage::Short,
         Some(ModelState::Preparing { .. }) => Stage::Preparing,
         Some(ModelState::Ready(_)) => Stage::Ready,
     });
-    let card = move || match (stage.get(), hosting) {
-        (Stage::Vacant(failure), Some(hosting)) => picker::view(room, hosting, failure, false),
-        (Stage::Changing, Some(hosting)) => picker::view(room, hosting, None, true),
+    let card = move || match (stage.get(), host) {
+        (Stage::Vacant(failure), Some(host)) => host.picker(room, failure, false),
+        (Stage::Changing, Some(host)) => host.picker(room, None, true),
         (Stage::Vacant(failure), None) => vacant(failure),
-        (Stage::Preparing, _) => preparing(room, hosting.is_some()),
+        (Stage::Preparing, _) => preparing(room, host.is_some()),
+        (Stage::Short, _) => short(room, side),
         (Stage::Ready, _) => {
-            (move || room.exchanges().is_empty().then(|| welcome(hosting))).into_any()
+            (move || room.exchanges().is_empty().then(|| welcome(host))).into_any()
         }
         (Stage::Unknown, _) | (Stage::Changing, None) => ().into_any(),
     };
@@ -59,12 +61,40 @@ fn preparing(room: Room, is_host: bool) -> AnyView {
         Some(ModelState::Preparing { progress, .. }) => Some(*progress),
         _ => None,
     });
+    card(room, is_host, meter(progress))
+}
+
+/// It is no failure: the model starts by itself once enough is pledged.
+fn short(room: Room, side: Side) -> AnyView {
+    let text = move || {
+        let Some(ModelState::Short { problem, .. }) = room.model.get() else { return None };
+        let missing = match problem.code {
+            Code::PledgesShort { missing: missing @ 1.. } => Some(wording::at_least(missing)),
+            _ => None,
+        };
+        // The message's remedies are the host's.
+        let advice = match (side, &missing) {
+            (Side::Guest(_), Some(_)) => "It starts by itself once members lend that much.",
+            _ => &problem.message,
+        };
+        let text = view! {
+            <p id="missing">{missing.map(|missing| format!("{missing} missing"))}</p>
+            <p class="muted">{prose(advice)}</p>
+        };
+        Some(text.into_any())
+    };
+    let content = view! { <div>{text}</div> {side.lender().map(|lender| lender.call())} };
+    card(room, side.host().is_some(), content.into_any())
+}
+
+/// For a model that is on its way.
+fn card(room: Room, is_host: bool, content: AnyView) -> AnyView {
     let title = move || room.model.read().as_ref().map(|model| wording::model_state(model).1);
     let cancel = move |_| room.send(ToHost::CancelModel);
     let card = view! {
         <div class="stage card stack">
             <h2>{title}</h2>
-            {meter(progress)}
+            {content}
             <div class="actions" hidden=!is_host>
                 <button id="cancel-model" on:click=cancel>"Cancel"</button>
             </div>
@@ -73,8 +103,8 @@ fn preparing(room: Room, is_host: bool) -> AnyView {
     card.into_any()
 }
 
-fn welcome(hosting: Option<Hosting>) -> AnyView {
-    let in_this_tab = hosting.is_some_and(|hosting| hosting.in_this_tab);
+fn welcome(host: Option<Host>) -> AnyView {
+    let in_this_tab = host.is_some_and(|host| host.is_in_this_tab());
     let stage = view! {
         <div class="stage quiet">
             <h2>"Ready for the first question"</h2>

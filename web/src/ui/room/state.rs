@@ -5,18 +5,14 @@ use std::ops::Range;
 use leptos::html::Textarea;
 use leptos::prelude::*;
 use pooled_protocol::frame::{ToHost, ToMember};
-use pooled_protocol::invite::{HostSecret, Invite};
 use pooled_protocol::link::LinkEvent;
-use pooled_protocol::tab::{Site, SiteMode};
 use pooled_protocol::view::{ChatUpdate, Exchange, ModelState, RoomView};
 
 use crate::browser::link::Frames;
 use crate::browser::stored;
 use crate::chat::{Change, Chat};
 use crate::draft::Draft;
-use crate::query::Query;
 use crate::session::Session;
-use crate::ui::form::Form;
 
 #[derive(Clone, Copy)]
 pub struct Room {
@@ -33,19 +29,6 @@ pub struct Room {
     grown: Trigger,
     frame_requested: StoredValue<bool>,
     frames: StoredValue<Option<Frames>>,
-}
-
-/// What only the host's page has.
-#[derive(Clone, Copy)]
-pub struct Hosting {
-    pub invite: StoredValue<Invite>,
-    pub site: StoredValue<(Site, HostSecret)>,
-    /// Whether the room ends with this tab.
-    pub in_this_tab: bool,
-    pub form: Form,
-    /// Whether the picker is open although a model is ready or on its way.
-    pub changing: RwSignal<bool>,
-    pub notices: RwSignal<Vec<String>>,
 }
 
 impl Room {
@@ -84,7 +67,15 @@ impl Room {
     where
         T: Default + PartialEq + Send + Sync + 'static,
     {
-        Memo::new(move |_| self.session.read().room.as_ref().map(slice).unwrap_or_default())
+        self.view_with(slice)
+    }
+
+    /// The same for a slice that depends on more than the view.
+    pub fn view_with<T>(self, slice: impl Fn(&RoomView) -> T + Send + Sync + 'static) -> Memo<T>
+    where
+        T: Default + PartialEq + Send + Sync + 'static,
+    {
+        Memo::new(move |_| self.session.read().room.as_ref().map(&slice).unwrap_or_default())
     }
 
     pub fn exchanges(self) -> Range<usize> {
@@ -144,20 +135,6 @@ impl Room {
                     self.grown.notify();
                 });
             }
-        }
-    }
-}
-
-impl Hosting {
-    pub fn new(site: Site, secret: HostSecret, query: Query, notices: Vec<String>) -> Self {
-        let origin = location().origin().unwrap_or_default();
-        Self {
-            invite: StoredValue::new(secret.invite(site.invite_origin.as_ref().unwrap_or(&origin))),
-            in_this_tab: site.mode != SiteMode::BinaryHosts,
-            site: StoredValue::new((site, secret)),
-            form: Form::new(query),
-            changing: RwSignal::new(false),
-            notices: RwSignal::new(notices),
         }
     }
 }

@@ -8,12 +8,19 @@ use pooled_protocol::options::ModelName;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{CachedModel, FromWorker, SiteMode, Survey, ToWorker};
 
-use super::{Hosting, Room};
+use super::Hosting;
 use crate::browser::worker::Worker;
+use crate::fit::{self, Fit};
+use crate::ui::form::Figures;
 use crate::ui::parts::{focused, problem, prose};
+use crate::ui::room::Room;
 use crate::wording;
 
 const MODEL_HINT: &str = "A GGUF or safetensors model on Hugging Face.";
+const NEEDS_LENDERS: &str = "Once started, it waits for members to lend the rest: send them the \
+                             invite. More memory or a smaller context also helps.";
+const NEEDS_HOST: &str = "The embedding and the output head stay on the host, and do not fit: \
+                          allow more memory, or choose a smaller model.";
 const BINARYS_CACHE: &str = "In a terminal, `pooled cache` lists and removes downloaded models.";
 
 /// The figures need the engine, which only a Worker has.
@@ -29,6 +36,15 @@ struct Surveying {
 pub fn view(room: Room, hosting: Hosting, failure: Option<Problem>, optional: bool) -> AnyView {
     let Hosting { form, changing, .. } = hosting;
     let surveying = Surveying::start(hosting);
+    let figures =
+        Figures { survey: surveying.survey, pledges: room.view(|room| fit::pledges(&room.pool)) };
+    let fit = Memo::new(move |_| form.fit(figures));
+    let is_hopeless = move || matches!(fit.get(), Some(Fit::BeyondHost(_)));
+    let advice = move || match fit.get()? {
+        Fit::Missing(_) => Some(prose(NEEDS_LENDERS)),
+        Fit::BeyondHost(_) => Some(prose(NEEDS_HOST)),
+        _ => None,
+    };
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
         if let Some(choices) = form.submit() {
@@ -46,15 +62,16 @@ pub fn view(room: Room, hosting: Hosting, failure: Option<Problem>, optional: bo
                 <p class="muted">"It is downloaded once, and answers for the whole room."</p>
             </div>
             {failure.map(|failure| problem(&failure, None))}
-            {form.models(MODEL_HINT, Some(surveying.survey))}
+            {form.models(MODEL_HINT, Some(figures))}
             <div class="fields three">
                 {form.number("ctx", "Context in tokens", "Default".into())}
                 {form.number("gb", "Memory in GB", "No limit".into())}
                 {form.executor()}
             </div>
             {form.mistake()}
+            <p id="advice" class="hint" role="status">{advice}</p>
             <div class="actions">
-                <button id="start" class="primary large">"Start"</button>
+                <button id="start" class="primary large" disabled=is_hopeless>"Start"</button>
                 {optional.then(keep)}
             </div>
             {surveying.cached()}
