@@ -23,14 +23,18 @@ pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub fn folder() -> Result<PathBuf> {
+    let folder = variable("POOLED_HOME").map(PathBuf::from);
+    let folder = folder.or_else(|| Some(dirs::data_local_dir()?.join("pooled")));
+    folder.context("there is no home folder: set POOLED_HOME")
+}
+
 /// A file that only its owner can read, made at its first use.
 pub fn read_or_create(
     name: &str,
     make: impl FnOnce() -> Result<String>,
 ) -> Result<(PathBuf, String)> {
-    let folder = variable("POOLED_HOME").map(PathBuf::from);
-    let folder = folder.or_else(|| Some(dirs::data_local_dir()?.join("pooled")));
-    let folder = folder.context("there is no home folder: set POOLED_HOME")?;
+    let folder = folder()?;
     let path = folder.join(name);
     let create = || -> Result<()> {
         fs::create_dir_all(&folder)?;

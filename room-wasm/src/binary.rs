@@ -5,6 +5,7 @@ use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
+use pooled_protocol::weights::Provenance;
 use pooled_protocol::{Millis, decode};
 use pooled_room::budget::Limit;
 use pooled_room::hub::{Appraisals, Http, Listing, Offer};
@@ -35,21 +36,21 @@ impl Binary {
         options: &ModelOptions,
         limit: Limit,
         progress: &impl Fn(Progress),
-    ) -> Result<Listing, Problem> {
+    ) -> Result<(Listing, Provenance), Problem> {
         let url = self.url("offer", options, limit);
         let mut cancel = Cancel(Some(&url));
         let outcome = loop {
             match ask(&url).await? {
                 Offer::Preparing(now) => progress(now),
-                Offer::Ready(listing) => break Ok(listing),
+                Offer::Ready(listing, provenance) => break Ok((listing, provenance)),
                 Offer::Failed(problem) => break Err(problem),
             }
             Fetch.sleep(ASK_EVERY).await;
         };
         cancel.0 = None;
-        let mut listing = outcome?;
+        let (mut listing, provenance) = outcome?;
         listing.files.iter_mut().for_each(|file| file.url.insert_str(0, &self.base));
-        Ok(listing)
+        Ok((listing, provenance))
     }
 
     pub async fn survey(

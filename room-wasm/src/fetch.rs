@@ -1,19 +1,24 @@
 //! HTTP through the browser's `fetch`.
 
-use futures::{Stream, stream};
+use futures::{Stream, TryStreamExt, stream};
 use js_sys::Uint8Array;
 use pooled_protocol::Millis;
 use pooled_protocol::link::{BrowserNetwork, Network};
+use pooled_protocol::problem::Problem;
+use pooled_protocol::tab::Site;
 use pooled_room::hub::{Http, Reply};
 use wasm_bindgen::prelude::*;
 use web_sys::{
     AbortController, ReadableStreamDefaultReader, ReadableStreamReadResult, Request, RequestCache,
-    RequestInit, Response, Url,
+    RequestInit, RequestRedirect, Response, Url,
 };
 
 use crate::port::scope;
 
 pub struct Fetch;
+
+/// The same, with a rule for redirects.
+pub struct FetchWith(pub RequestRedirect);
 
 /// Ends a request that is no longer read.
 struct Abort(AbortController);
@@ -24,7 +29,21 @@ impl Http for Fetch {
         url: &str,
         range: Option<&str>,
     ) -> Result<Reply<impl Stream<Item = Result<Vec<u8>, String>>>, String> {
-        let (response, abort) = send(url, range).await.map_err(describe)?;
+        FetchWith(RequestRedirect::Follow).get(url, range).await
+    }
+
+    async fn sleep(&self, duration: Millis) {
+        BrowserNetwork.sleep(duration).await;
+    }
+}
+
+impl Http for FetchWith {
+    async fn get(
+        &self,
+        url: &str,
+        range: Option<&str>,
+    ) -> Result<Reply<impl Stream<Item = Result<Vec<u8>, String>>>, String> {
+        let (response, abort) = send(url, range, self.0).await.map_err(describe)?;
         let reader = response.body().map(|body| body.get_reader().unchecked_into());
         let body = stream::try_unfold((reader, abort), async |(reader, abort)| {
             let Some(open) = &reader else { return Ok(None) };
@@ -46,9 +65,22 @@ impl Http for Fetch {
     }
 }
 
-async fn send(url: &str, range: Option<&str>) -> Result<(Response, Abort), JsValue> {
+pub async fn site() -> Result<Site, Problem> {
+    let fetch = async {
+        let body = Fetch.get("/site.json", None).await.ok()?.body.try_concat().await.ok()?;
+        serde_json::from_slice(&body).ok()
+    };
+    fetch.await.ok_or_else(Site::unreachable)
+}
+
+async fn send(
+    url: &str,
+    range: Option<&str>,
+    redirect: RequestRedirect,
+) -> Result<(Response, Abort), JsValue> {
     let abort = Abort(AbortController::new()?);
     let init = RequestInit::new();
+    init.set_redirect(redirect);
     init.set_signal(Some(&abort.0.signal()));
     // The HTTP cache would keep a second copy, and makes ranges of one file wait for each other.
     init.set_cache(RequestCache::NoStore);

@@ -1,16 +1,19 @@
 //! The room in a browser. One module serves every Worker: the page starts the one that keeps links
 //! and rules, that one starts the runner, which keeps the model, and on the CPU the runner starts
-//! followers.
+//! followers. A lender has a seat in the runner's place.
 
 #![cfg(target_arch = "wasm32")]
 
 mod binary;
 mod board;
+mod direct;
 mod fetch;
+mod lending;
 mod machine;
 mod opfs;
 mod picker;
 mod port;
+mod supplies;
 mod team;
 
 use futures::channel::mpsc::UnboundedReceiver;
@@ -24,6 +27,7 @@ use pooled_room::runner::{self, Report};
 use pooled_room::{Channel, Hosting, loading};
 use wasm_bindgen::prelude::*;
 
+use crate::direct::direct_channel;
 use crate::machine::Tab;
 use crate::port::{Child, Parent, scope};
 
@@ -37,14 +41,18 @@ pub async fn start(early: Array) {
         return team::follow();
     }
     let messages = Parent::listen(early);
-    if scope().name() == RUNNER { run_model(messages).await } else { serve_page(messages).await }
+    match scope().name().as_str() {
+        RUNNER => run_model(messages).await,
+        lending::SEAT => lending::run_layers(messages).await,
+        _ => serve_page(messages).await,
+    }
 }
 
 async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
     on_panic(|problem| Parent::post(&FromWorker::Link(LinkEvent::Ended(problem))));
     let mut messages = messages.map(port::read::<ToWorker>);
     match messages.next().await {
-        Some(ToWorker::Host { site, secret, name, open_door }) => {
+        Some(ToWorker::Host { site, secret, name, open_door, open_lending, direct }) => {
             let runner = Child::start(RUNNER);
             runner.post(&(site, &secret));
             let frames = messages.filter_map(async |message| match message {
@@ -60,12 +68,13 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
                 origin: scope().location().origin(),
                 name,
                 open_door,
-                open_lending: false,
-                takes_calls: false,
+                open_lending,
+                takes_calls: direct.enabled,
             };
-            let direct = Channel { incoming: stream::pending(), send: drop };
+            let direct = direct_channel(&direct);
             pooled_room::host(hosting, &BrowserNetwork, page, runner, direct).await;
         }
+        Some(ToWorker::Lend(loan)) => lending::keep_links(*loan, messages).await,
         Some(ToWorker::Bench { site, secret, options, sizes }) => {
             on_panic(|problem| Parent::post(&FromWorker::Bench(Err(problem))));
             let progress = runner::throttled(|now| Parent::post(&FromWorker::BenchProgress(now)));
@@ -76,7 +85,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
         Some(first @ ToWorker::Survey { .. }) => {
             picker::serve(stream::iter([first]).chain(messages)).await;
         }
-        Some(ToWorker::Frame(_)) | None => unreachable!("a page does not begin with a frame"),
+        _ => unreachable!("a page begins by saying what the Worker is for"),
     }
 }
 

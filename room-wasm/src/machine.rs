@@ -10,6 +10,7 @@ use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{Site, SiteMode};
 use pooled_protocol::view::Progress;
+use pooled_protocol::weights::Provenance;
 use pooled_room::budget::Limit;
 use pooled_room::hub::{self, Found, Listing, RemoteFiles, Wanted};
 use pooled_room::loading::Machine;
@@ -36,7 +37,7 @@ pub struct Tab {
 
 pub enum Files {
     Kept(OpfsFiles),
-    Remote(RemoteFiles<Fetch>),
+    Remote(RemoteFiles<Fetch>, Provenance),
 }
 
 impl Tab {
@@ -57,12 +58,13 @@ impl Machine for Tab {
         limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<(Files, Option<String>), Problem> {
-        let remote = |listing: &Listing| Files::Remote(RemoteFiles::new(Fetch, listing));
+        let remote =
+            |listing: &Listing, from| Files::Remote(RemoteFiles::new(Fetch, listing), from);
         if self.site.mode != SiteMode::Public {
             // The binary has the files on this machine, so a copy would only take the space twice.
-            let listing =
+            let (listing, provenance) =
                 Binary::new(self.secret.as_ref())?.offer(options, limit, progress).await?;
-            return Ok((remote(&listing), None));
+            return Ok((remote(&listing, provenance), None));
         }
         let shelf = Opfs::open().await;
         let listing = match find(&self.site, shelf.as_ref().ok(), &options.model).await? {
@@ -81,7 +83,18 @@ impl Machine for Tab {
         let notice = format!(
             "This browser cannot keep the model ({cause}), so it is fetched at each start."
         );
-        Ok((remote(&listing), Some(notice)))
+        let streamed =
+            Provenance { pin: Some(listing.pin()), origin_token: None, is_streamed: true };
+        Ok((remote(&listing, streamed), Some(notice)))
+    }
+
+    fn provenance(&self, files: &Files) -> Provenance {
+        match files {
+            Files::Kept(kept) => {
+                Provenance { pin: Some(kept.pin.clone()), ..Provenance::default() }
+            }
+            Files::Remote(_, provenance) => provenance.clone(),
+        }
     }
 
     fn cpu_gb(&self) -> f32 {
@@ -105,14 +118,14 @@ impl Source for Files {
     fn files(&self) -> &[FileInfo] {
         match self {
             Self::Kept(files) => files.files(),
-            Self::Remote(files) => files.files(),
+            Self::Remote(files, _) => files.files(),
         }
     }
 
     async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem> {
         match self {
             Self::Kept(files) => files.read(file, range).await,
-            Self::Remote(files) => files.read(file, range).await,
+            Self::Remote(files, _) => files.read(file, range).await,
         }
     }
 }

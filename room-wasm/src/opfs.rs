@@ -10,6 +10,7 @@ use js_sys::{AsyncIterator, IteratorNext, Uint8Array};
 use pooled_protocol::options::ModelName;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::CachedModel;
+use pooled_protocol::weights::Pin;
 use pooled_room::hub::{Draft, ListedFile, Listing, Shelf, Wanted, merge_revisions};
 use pooled_room::{FileInfo, Source};
 use wasm_bindgen::prelude::*;
@@ -31,6 +32,7 @@ pub struct Opfs(FileSystemDirectoryHandle);
 pub struct OpfsFiles {
     infos: Vec<FileInfo>,
     files: Vec<File>,
+    pub pin: Pin,
 }
 
 pub struct OpfsDraft {
@@ -41,6 +43,10 @@ pub struct OpfsDraft {
 
 impl Opfs {
     pub async fn open() -> Result<Self, Problem> {
+        Self::open_folder(FOLDER).await
+    }
+
+    pub async fn open_folder(name: &str) -> Result<Self, Problem> {
         if !scope().is_secure_context() {
             return Err(Problem::new(
                 Code::InsecureContext,
@@ -51,7 +57,7 @@ impl Opfs {
         let options = FileSystemGetDirectoryOptions::new();
         options.set_create(true);
         let root: FileSystemDirectoryHandle = root.unchecked_into();
-        let folder = root.get_directory_handle_with_options(FOLDER, &options).await;
+        let folder = root.get_directory_handle_with_options(name, &options).await;
         Ok(Self(folder.map_err(failed)?.unchecked_into()))
     }
 
@@ -85,20 +91,22 @@ impl Opfs {
         Ok(())
     }
 
-    async fn delete(&self, name: &str) -> Result<(), Problem> {
+    pub async fn delete(&self, name: &str) -> Result<(), Problem> {
         if self.handle(name, false).await.is_ok() {
             self.0.remove_entry(name).await.map_err(failed)?;
         }
         Ok(())
     }
 
+    pub async fn names(&self) -> Vec<String> {
+        let next = async |keys| Some((next_name(&keys).await?, keys));
+        stream::unfold(self.0.keys(), next).collect().await
+    }
+
     /// With their files' names.
     async fn records(&self) -> Vec<(String, Listing)> {
-        let (names, mut records) = (self.0.keys(), Vec::new());
-        while let Some(name) = next_name(&names).await {
-            if !name.ends_with(".json") {
-                continue;
-            }
+        let mut records = Vec::new();
+        for name in self.names().await.into_iter().filter(|name| name.ends_with(".json")) {
             let text = async { self.file(&name).await.ok()?.text().await.ok()?.as_string() }.await;
             let listing = text.and_then(|text| Listing::from_record(text.as_bytes()));
             records.extend(listing.map(|listing| (name, listing)));
@@ -130,11 +138,11 @@ impl Opfs {
         Ok(handle.map_err(failed)?.unchecked_into())
     }
 
-    async fn file(&self, name: &str) -> Result<File, Problem> {
+    pub async fn file(&self, name: &str) -> Result<File, Problem> {
         Ok(self.handle(name, false).await?.get_file().await.map_err(failed)?.unchecked_into())
     }
 
-    async fn open_draft(&self, name: &str) -> Result<OpfsDraft, Problem> {
+    pub async fn open_draft(&self, name: &str) -> Result<OpfsDraft, Problem> {
         let handle = self.handle(name, true).await?.create_sync_access_handle().await;
         let handle = handle.map_err(failed)?.unchecked_into();
         Ok(OpfsDraft { shelf: self.clone(), id: name.into(), handle })
@@ -145,7 +153,7 @@ impl Opfs {
         for listed in &listing.files {
             files.push(self.file(&listed.id).await?);
         }
-        Ok(OpfsFiles { infos: listing.infos(), files })
+        Ok(OpfsFiles { infos: listing.infos(), files, pin: listing.pin() })
     }
 }
 

@@ -5,11 +5,12 @@ use indicatif::DecimalBytes;
 use pooled_protocol::options::ModelName;
 use pooled_protocol::tab::CachedModel;
 use pooled_room::hub::Shelf;
+use pooled_room::weights::{is_lent, lent_models, remove_lent};
 use serde_json::json;
 
 use crate::cli::{CacheAction, CacheArgs};
 use crate::console::{Console, plain};
-use crate::native::HubCache;
+use crate::native::{HubCache, LentFolder};
 
 pub async fn run(args: CacheArgs, console: &Console) -> Result<()> {
     let cache = HubCache::standard();
@@ -21,7 +22,8 @@ pub async fn run(args: CacheArgs, console: &Console) -> Result<()> {
 }
 
 async fn list(cache: &HubCache, console: &Console) {
-    let models = cache.models().await;
+    let mut models = cache.models().await;
+    models.extend(lent().await);
     if models.is_empty() {
         console.say(&format!("{} holds no model.", cache.0.display()));
     }
@@ -34,14 +36,24 @@ async fn list(cache: &HubCache, console: &Console) {
     }
 }
 
+async fn lent() -> Vec<CachedModel> {
+    let Some(folder) = LentFolder::standard() else { return Vec::new() };
+    lent_models(&folder).await
+}
+
 /// One wrong name removes nothing.
 async fn remove(cache: &HubCache, asked: &[ModelName], console: &Console) -> Result<()> {
-    let mut names = Vec::new();
+    let (lent, mut names) = (lent().await, Vec::new());
     for name in asked {
-        names.push(cache.identify(name).await?);
+        let is_held = lent.iter().any(|model| model.name == *name);
+        names.push(if is_held { name.clone() } else { cache.identify(name).await? });
     }
     for name in names {
-        let (bytes, name) = (cache.remove(&name)?, name.to_string());
+        let bytes = match LentFolder::standard().filter(|_| is_lent(&name)) {
+            Some(folder) => remove_lent(&folder, &name).await?,
+            None => cache.remove(&name)?,
+        };
+        let name = name.to_string();
         let text = format!("Removed {name}, which frees {}.", DecimalBytes(bytes));
         console.conclude(json!({"event": "removed", "model": name, "bytes": bytes}), &plain(&text));
     }

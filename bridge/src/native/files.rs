@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 
 use pooled_protocol::catalogue::CATALOGUE;
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::weights::Pin;
 use pooled_room::{FileInfo, Source, hub};
+
+use super::cache::pin_of;
 
 pub struct LocalFiles {
     folder: PathBuf,
@@ -40,6 +43,10 @@ impl LocalFiles {
 
     pub fn path_of(&self, file: &FileInfo) -> PathBuf {
         self.folder.join(&file.name)
+    }
+
+    pub fn pin(&self) -> Option<Pin> {
+        pin_of(&self.folder)
     }
 
     /// What `--model` takes for these files.

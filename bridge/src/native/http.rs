@@ -8,6 +8,7 @@ use pooled_protocol::Millis;
 use pooled_protocol::link::Network;
 use pooled_room::hub::{DEFAULT_HUB, Http, Reply};
 use reqwest::header::{LINK, RANGE, RETRY_AFTER};
+use reqwest::redirect::Policy;
 
 use super::TokioNetwork;
 use crate::home::variable;
@@ -19,11 +20,23 @@ pub struct HubClient {
 
 impl HubClient {
     pub fn new() -> Self {
-        let agent = concat!("pooled/", env!("CARGO_PKG_VERSION"));
-        let client = reqwest::Client::builder().user_agent(agent).build().map_err(root_cause);
         let token_path = variable("HF_TOKEN_PATH").map_or(hf_home().join("token"), PathBuf::from);
         let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_path).ok());
-        Self { client, token: token.map(|token| token.trim().into()) }
+        Self { token: token.map(|token| token.trim().into()), ..Self::anonymous() }
+    }
+
+    pub fn anonymous() -> Self {
+        Self::of(reqwest::Client::builder())
+    }
+
+    /// Goes to the address that it is given and nowhere else, as the room's websocket does.
+    pub fn for_origin() -> Self {
+        Self::of(reqwest::Client::builder().redirect(Policy::none()).no_proxy())
+    }
+
+    fn of(builder: reqwest::ClientBuilder) -> Self {
+        let agent = concat!("pooled/", env!("CARGO_PKG_VERSION"));
+        Self { client: builder.user_agent(agent).build().map_err(root_cause), token: None }
     }
 }
 

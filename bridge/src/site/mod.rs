@@ -4,6 +4,7 @@ mod assets;
 mod guard;
 pub mod handover;
 mod models;
+mod origin;
 mod tls;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -16,6 +17,7 @@ use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
 pub use models::Models;
+pub use origin::Serving;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::tab::{Site, SiteMode};
 use pooled_relay::RelayConfig;

@@ -19,6 +19,7 @@ use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::SiteMode;
 use pooled_protocol::view::{Phase, Progress};
+use pooled_protocol::weights::Provenance;
 use pooled_room::Source;
 use pooled_room::budget::Limit;
 use pooled_room::hub::{Appraisals, ListedFile, Listing, Offer, Surveyor, Wanted};
@@ -27,6 +28,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tower_http::services::ServeFile;
 
+use super::origin::Origin;
 use crate::console::Console;
 use crate::native::{Computer, HubCache, LocalFiles, inspect, on_thread};
 
@@ -39,6 +41,8 @@ pub struct Models {
     given: ModelName,
     mode: SiteMode,
     console: Console,
+    /// What lenders are served.
+    pub origin: Origin,
     shared: Arc<Mutex<Shared>>,
     surveyor: Arc<tokio::sync::Mutex<Surveyor>>,
 }
@@ -62,6 +66,7 @@ impl Models {
             given,
             mode,
             console: console.clone(),
+            origin: Origin::default(),
             shared: Arc::default(),
             surveyor: Arc::default(),
         }
@@ -72,7 +77,8 @@ impl Models {
             .route("/offer", get(offer).delete(cancel))
             .route("/survey", get(survey))
             .route("/files/{id}", get(file));
-        Router::new().nest(&format!("/models/{}", secret.models_token()), routes.with_state(self))
+        let for_lenders = self.origin.clone().router();
+        for_lenders.nest(&format!("/models/{}", secret.models_token()), routes.with_state(self))
     }
 
     /// Starts to fetch a model, unless that is under way. An outcome is told once, so asking again
@@ -124,7 +130,11 @@ impl Models {
                 *lock(&offer) = Offer::Preparing(now);
             };
             let outcome = match Computer.obtain(&options, limit, &progress).await {
-                Ok((files, _)) => Offer::Ready(models.publish(&options.model, &files)),
+                Ok((files, _)) => {
+                    let origin_token = Some(models.origin.publish(&files));
+                    let provenance = Provenance { origin_token, ..Computer.provenance(&files) };
+                    Offer::Ready(models.publish(&options.model, &files), provenance)
+                }
                 Err(problem) => {
                     models.console.problem(&problem);
                     Offer::Failed(problem)
@@ -198,13 +208,16 @@ async fn survey(State(models): State<Models>, pairs: Pairs) -> Result<Response, 
 }
 
 async fn file(State(models): State<Models>, Path(id): Path<String>, request: Request) -> Response {
-    let Some(path) = lock(&models.shared).paths.get(&id).cloned() else {
-        return StatusCode::NOT_FOUND.into_response();
-    };
+    let path = lock(&models.shared).paths.get(&id).cloned();
+    serve_file(path, request).await
+}
+
+pub async fn serve_file(path: Option<PathBuf>, request: Request) -> Response {
+    let Some(path) = path else { return StatusCode::NOT_FOUND.into_response() };
     let served = ServeFile::new(path).with_buf_chunk_size(READ_BYTES).try_call(request).await;
     served.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nothing panics under these locks")
 }

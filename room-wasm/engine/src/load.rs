@@ -25,6 +25,7 @@ pub async fn stream(
     report: impl FnMut(u64, u64),
 ) -> Result<(), Problem> {
     let pieces = plan_pieces(&blueprint.weights, tensors);
+    source.will_read(pieces.iter().map(|piece| (piece.file, piece.range.clone())));
     let mut progress = Progress::start(pieces.iter().map(Piece::size).sum(), report);
     let read = async |index: usize| match pieces.get(index) {
         Some(piece) => files::read(source, piece.file, piece.range.clone()).await,

@@ -9,6 +9,9 @@ use pooled_protocol::problem::{Code, Problem};
 pub trait Source {
     fn files(&self) -> &[FileInfo];
 
+    /// Announces the reads of a load, in their order, so that a distant source can fetch ahead.
+    fn will_read(&self, _ranges: impl Iterator<Item = (usize, Range<u64>)>) {}
+
     /// `file` is an index into [`Self::files`], and `range` lies within its size.
     async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem>;
 }

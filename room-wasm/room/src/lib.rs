@@ -14,10 +14,12 @@ pub mod layers;
 pub mod lender;
 pub mod loading;
 pub mod mesh;
+pub mod pledge;
 mod rules;
 pub mod runner;
 pub mod weights;
 
 pub use host::{Channel, Hosting, host};
-pub use pooled_engine::{Device, FileInfo, Source, bench, cpu};
+pub use pooled_engine::{Device, FileInfo, LoadedStage, Source, bench, cpu};
+pub use pooled_generate::Vocabulary;
 pub use rules::{Action, Input, Room};

@@ -4,11 +4,12 @@ use pooled_engine::{Device, LoadedStage, Model, NoFiles, Source, StagePlan, benc
 use pooled_generate::{Prompter, Vocabulary};
 use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::{ModelName, ModelOptions, Split};
-use pooled_protocol::pass::Stage;
+use pooled_protocol::pass::{Outcome, Pass, Stage};
 use pooled_protocol::pool::{DeviceId, Pledge};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::BenchSizes;
 use pooled_protocol::view::{ModelView, Phase, Progress};
+use pooled_protocol::weights::Provenance;
 
 use crate::budget::{self, Fit, Limit};
 use crate::layers::Layers;
@@ -28,6 +29,11 @@ pub trait Machine {
         progress: &impl Fn(Progress),
     ) -> Result<(Self::Files, Option<String>), Problem>;
 
+    /// Where else lenders can have these files.
+    fn provenance(&self, _: &Self::Files) -> Provenance {
+        Provenance::default()
+    }
+
     /// The memory that a model on the CPU may take unless the host sets `gb`. Allocations there
     /// succeed beyond it, and the process is killed later.
     fn cpu_gb(&self) -> f32;
@@ -39,6 +45,11 @@ pub trait Machine {
 
     /// Lets messages in. A Worker hears none while it computes.
     async fn breathe(&self);
+
+    /// A pass through this device's layers. Benchmarks put their hand in here, to set its speed.
+    async fn run(&self, layers: &mut LoadedStage, pass: Pass) -> Result<Outcome, Problem> {
+        layers.run(pass).await
+    }
 
     /// What the generator drives. Tests put their hand in here, to choose the tokens.
     fn stage(&self, ring: impl Stage, _: Vocabulary) -> impl Stage {
@@ -90,7 +101,7 @@ pub async fn load<M: Machine>(
 ) -> Result<Loaded<M::Files>, Problem> {
     // The device first: nobody should download gigabytes to learn that there is no GPU.
     let (device, device_notice) = Device::choose(options.executor).await?;
-    let device = device.with_threads(options.threads);
+    let device = machine.with_threads(device, options.threads);
     let limit = Limit { gb: options.gb, cpu_gb: device.is_cpu().then(|| machine.cpu_gb()), lent };
     let with_device = |problem: Problem| match (&device_notice, problem.code) {
         (Some(why), Code::RoomShort | Code::PledgesShort { .. }) => {
@@ -123,8 +134,10 @@ pub async fn load<M: Machine>(
     if is_alone && stage.is_none() {
         pledge.bytes = needs.with_half(DeviceId::HOST, needs.all_layers());
     }
-    let notices =
-        [device_notice, files_notice, context_notice(options.ctx, fit.wished, context), notice];
+    let manifest = weights::manifest(&files, options.model.id(), machine.provenance(&files));
+    let unchecked = manifest.provenance.is_streamed.then(|| weights::UNCHECKED_NOTICE.into());
+    let context_notice = context_notice(options.ctx, fit.wished, context);
+    let notices = [device_notice, files_notice, unchecked, context_notice, notice];
     let view = ModelView {
         id: options.model.id(),
         context: Some(context),
@@ -132,7 +145,7 @@ pub async fn load<M: Machine>(
         notices: notices.into_iter().flatten().collect(),
     };
     let held = if stage.is_some() { needs.all_layers() } else { 0..0 };
-    let opened = Opened { context, needs, manifest: weights::manifest(&files), pledge, held };
+    let opened = Opened { context, needs, manifest, pledge, held };
     Ok(Loaded { files, layers, stage, text, view, opened })
 }
 

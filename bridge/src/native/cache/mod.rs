@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::CachedModel;
+use pooled_protocol::weights::Pin;
 use pooled_room::hub::{Draft, ListedFile, Listing, Shelf, Wanted};
 pub use repair::discard_damaged;
 
@@ -116,9 +117,7 @@ impl Shelf for HubCache {
     }
 
     async fn free_if_under(&self, needed: u64) -> Option<u64> {
-        let disk = fs4::statvfs(self.0.ancestors().find(|folder| folder.exists())?).ok()?;
-        // Some network file systems report zeros.
-        Some(disk.available_space()).filter(|&free| free < needed && disk.total_space() > 0)
+        free_bytes(&self.0).filter(|&free| free < needed)
     }
 
     fn full(&self, figures: &str) -> Problem {
@@ -197,6 +196,25 @@ async fn take_lock(path: &Path, name: &str) -> io::Result<File> {
             outcome => return outcome.map(|()| lock).map_err(io::Error::from),
         }
     }
+}
+
+/// On the disk that a folder is on, or will be.
+pub fn free_bytes(folder: &Path) -> Option<u64> {
+    let disk = fs4::statvfs(folder.ancestors().find(|folder| folder.exists())?).ok()?;
+    // Some network file systems report zeros.
+    (disk.total_space() > 0).then(|| disk.available_space())
+}
+
+/// What a folder's path says of its place on the hub, if it lies in a cache of this layout.
+pub fn pin_of(folder: &Path) -> Option<Pin> {
+    let parts: Vec<_> = folder.iter().map(|part| part.to_string_lossy()).collect();
+    let at = parts.iter().rposition(|part| part.starts_with("models--"))?;
+    let [repo, snapshots, commit, within @ ..] = &parts[at..] else { return None };
+    (snapshots == "snapshots").then(|| Pin {
+        repo: repo["models--".len()..].replacen("--", "/", 1),
+        commit: commit.to_string(),
+        folder: within.iter().map(|part| format!("{part}/")).collect(),
+    })
 }
 
 fn repo_folder(wanted: &Wanted) -> String {

@@ -4,6 +4,7 @@ use pooled_engine::FileInfo;
 use pooled_protocol::catalogue::CATALOGUE;
 use pooled_protocol::options::{ModelName, is_plain_segment};
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::weights::Pin;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -32,7 +33,7 @@ pub struct Listing {
     pub files: Vec<ListedFile>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ListedFile {
     pub name: String,
     pub size: u64,
@@ -62,6 +63,12 @@ impl Wanted {
         })
     }
 
+    /// The model that has this file.
+    pub fn pinned(pin: &Pin, file: &str) -> Self {
+        let Pin { repo, commit, folder } = pin.clone();
+        Self { repo, folder, file: Some(file.into()), revision: Some(commit) }
+    }
+
     /// The one name that a cache lists these files of the folder under: the catalogue's if it can.
     pub fn name_for(&self, files: &[FileInfo]) -> ModelName {
         let mut names = files.iter().map(|file| &file.name);
@@ -77,6 +84,11 @@ impl Wanted {
 impl Listing {
     pub fn name(&self) -> ModelName {
         self.wanted.name_for(&self.infos())
+    }
+
+    pub fn pin(&self) -> Pin {
+        let Wanted { repo, folder, .. } = self.wanted.clone();
+        Pin { repo, commit: self.commit.clone(), folder }
     }
 
     /// Whether it is what `wanted` names, at some commit.

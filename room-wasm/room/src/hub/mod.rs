@@ -12,10 +12,12 @@ mod survey;
 
 pub use download::download;
 pub use http::{Http, RemoteFiles, Reply};
+pub(crate) use http::{News, read_range};
 pub use listing::{ListedFile, Listing, Wanted, list};
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
+use pooled_protocol::weights::Provenance;
 pub use selection::select;
 use serde::{Deserialize, Serialize};
 pub use shelf::{Draft, Shelf, merge_revisions};
@@ -30,7 +32,7 @@ pub const DEFAULT_HUB: &str = "https://huggingface.co";
 pub enum Offer {
     Preparing(Progress),
     /// The URLs are relative to the offer's own.
-    Ready(Listing),
+    Ready(Listing, Provenance),
     Failed(Problem),
 }
 

@@ -6,7 +6,7 @@ use futures::lock::Mutex;
 use futures::{Stream, StreamExt};
 use pooled_engine::{Device, LoadedStage, Model};
 use pooled_protocol::options::Quant;
-use pooled_protocol::pass::{Outcome, Stage};
+use pooled_protocol::pass::Outcome;
 use pooled_protocol::pool::{Assignment, Culprit, DeviceId, Lap, PeerFrame};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::weights::WeightsFrame;
@@ -17,7 +17,7 @@ use crate::budget::Limit;
 use crate::layers::{self, Layers, micros_since};
 use crate::loading::Machine;
 use crate::runner::yield_now;
-use crate::weights::Borrower;
+use crate::weights::{Borrower, Supplies};
 
 /// What a lender keeps from deal to deal: a model, by its manifest and type, and layers of it.
 type Held = ((u64, Quant), Layers, Option<LoadedStage>);
@@ -28,13 +28,14 @@ type Arrival = (DeviceId, Option<Lap>);
 /// Runs what the host deals to `device`, within `pledge` bytes, until `messages` end.
 pub async fn serve(
     machine: &impl Machine,
+    supplies: &impl Supplies,
     (device, pledge): (Device, u64),
     messages: impl Stream<Item = ToSeat>,
     send: impl Fn(DeviceId, PeerFrame),
 ) {
     let ((assign, assignments), (arrive, arrivals), (ask, asked)) =
         (unbounded(), unbounded(), unbounded());
-    let borrower = Borrower::new(|to, frame| send(to, PeerFrame::Weights(frame)));
+    let borrower = Borrower::new(supplies, |to, frame| send(to, PeerFrame::Weights(frame)));
     let sorting = messages.for_each(|message| {
         match message {
             ToSeat::Frame(_, PeerFrame::Assign(assignment)) => {
@@ -66,27 +67,31 @@ pub async fn serve(
     join3(sorting, sitting, borrower.listen(asked)).await;
 }
 
-struct Seat<'a, M, B, S> {
+struct Seat<'a, 'b, M, P: Supplies, B, S> {
     machine: &'a M,
     device: Device,
     limit: Limit,
-    borrower: &'a Borrower<B>,
+    borrower: &'a Borrower<'b, P, B>,
     held: Mutex<Option<Held>>,
     arrivals: Mutex<UnboundedReceiver<Arrival>>,
     send: &'a S,
 }
 
-impl<M, B, S> Seat<'_, M, B, S>
+impl<'b, M, P, B, S> Seat<'_, 'b, M, P, B, S>
 where
     M: Machine,
-    B: Fn(DeviceId, WeightsFrame),
+    P: Supplies,
+    B: Fn(DeviceId, WeightsFrame) + 'b,
     S: Fn(DeviceId, PeerFrame),
 {
     /// Loads, and then runs laps until it is dropped for the next deal or something fails.
     async fn take(&self, assignment: &Assignment) {
         let (epoch, tell) = (assignment.epoch, |frame| (self.send)(DeviceId::HOST, frame));
-        let (files, model) =
-            (self.borrower.files(assignment), (assignment.manifest.id, assignment.quant));
+        let files = match self.borrower.files(assignment).await {
+            Ok(files) => files,
+            Err(problem) => return tell(layers::fault(epoch, problem)),
+        };
+        let model = (assignment.manifest.id, assignment.quant);
         let mut held = self.held.lock().await;
         held.take_if(|(kept, ..)| *kept != model);
         let (_, layers, stage) = match &mut *held {
@@ -140,7 +145,7 @@ where
             }
             // A stage that fails, or is left in the middle of a step, is not kept.
             let mut running = stage.take()?;
-            let pass = match running.run(pass).await {
+            let pass = match self.machine.run(&mut running, pass).await {
                 Ok(Outcome::Forward(pass)) => Some(pass),
                 Ok(_) => None,
                 Err(problem) => return Some((Culprit::Itself, problem)),

@@ -50,6 +50,11 @@ impl Lane {
         }
     }
 
+    /// The most bytes that can be waiting to be sent or acknowledged.
+    pub fn backlog(&self) -> usize {
+        self.outgoing.len() * PIECE_BYTES
+    }
+
     /// The next piece to send, while fewer than `window` bytes are in flight.
     pub fn poll(&mut self, window: usize) -> Option<Piece> {
         let piece = self.outgoing.get(self.sent).filter(|_| self.in_flight < window)?;

@@ -15,6 +15,9 @@ use super::{Output, PULSE};
 const LAP_WINDOW: usize = 4 << 20;
 const DIRECT_BULK_WINDOW: usize = 1 << 20;
 const RELAYED_BULK_WINDOW: usize = 256 << 10;
+/// A device that asks for weights and takes none gets no more. A sound one has 8 MiB outstanding,
+/// and asks again for what does not come.
+const MOST_WEIGHTS_BACKLOG: usize = 32 << 20;
 /// While laps go round, a direct path is never silent for longer, or Wi-Fi would doze between them.
 const KEEP_AWAKE: Millis = 10;
 const AWAKE_AFTER_LAP: Millis = 2_000;
@@ -81,7 +84,10 @@ impl Peer {
     pub fn send(&mut self, now: Millis, frame: PeerFrame) {
         self.stay_awake(now, &frame);
         let is_bulk = matches!(&frame, PeerFrame::Weights(weights) if weights.is_bulk());
-        self.lanes[usize::from(is_bulk)].push(&encode(&Message::Frame(frame)));
+        let lane = &mut self.lanes[usize::from(is_bulk)];
+        if !matches!(frame, PeerFrame::Weights(_)) || lane.backlog() < MOST_WEIGHTS_BACKLOG {
+            lane.push(&encode(&Message::Frame(frame)));
+        }
     }
 
     /// A parcel that came on a call, or else through the relay.

@@ -1,109 +1,75 @@
 //! A model's files between the devices of a room.
+//!
+//! The host describes them in a [`Manifest`], and [`share`]s their chunks and a hash for each. A
+//! lender's [`Borrower`] takes each chunk of its layers from the first source that has it.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::ops::Range;
+mod borrower;
+mod cache;
+mod loan;
+mod peers;
+mod reader;
+mod sharing;
+mod silence;
+mod vetting;
 
-use futures::channel::oneshot;
-use futures::{Stream, StreamExt};
-use pooled_engine::{FileInfo, Source};
-use pooled_protocol::pool::{Assignment, DeviceId};
-use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::random;
-use pooled_protocol::weights::{Manifest, WeightsFrame};
+use pooled_engine::Source;
+use pooled_protocol::weights::{Hash, Manifest, OriginToken, Pin, Provenance};
+use pooled_protocol::{Millis, random};
+use sha2::{Digest, Sha256};
 
-const CHUNK_BYTES: u64 = 4 << 20;
+pub use self::borrower::Borrower;
+pub use self::cache::{CACHE_FOLDER, CACHE_GB, Entry, Folder, is_lent, lent_models, remove_lent};
+pub use self::sharing::share;
+use crate::hub::Http;
 
-pub fn manifest(files: &impl Source) -> Manifest {
+/// For the room, while its host streams the model.
+pub const UNCHECKED_NOTICE: &str =
+    "The weights are pinned, not hash-checked: each device reads its own part from the hub.";
+
+/// What a platform provides to a lender. All but the clock may be absent.
+pub trait Supplies {
+    type Http: Http;
+    type Kept: Source;
+    type Folder: Folder;
+
+    async fn sleep(&self, duration: Millis);
+
+    /// The invite's. It may be the host's own, so its client follows no redirect.
+    fn origin(&self) -> Option<Server<Self::Http>>;
+
+    /// This device's own setting. The host names the repository, so its client sends no token.
+    fn hub(&self) -> Option<Server<Self::Http>>;
+
+    /// The whole model that has this file, if the device's cache of models holds it.
+    async fn kept(&self, pin: &Pin, file: &str) -> Option<Self::Kept>;
+
+    /// Where chunks are cached.
+    async fn folder(&self) -> Option<Self::Folder>;
+}
+
+pub struct Server<H> {
+    pub url: String,
+    pub http: H,
+}
+
+pub fn manifest(files: &impl Source, name: String, provenance: Provenance) -> Manifest {
     let files = files.files().iter().map(|file| (file.name.clone(), file.size)).collect();
-    Manifest { id: u64::from_le_bytes(random()), files }
+    Manifest { id: u64::from_le_bytes(random()), name, files, provenance }
 }
 
-/// The host's side: answers lenders until `asked` ends.
-pub async fn share(
-    files: &impl Source,
-    own: &Manifest,
-    asked: impl Stream<Item = (DeviceId, WeightsFrame)>,
-    send: impl Fn(DeviceId, WeightsFrame),
-) {
-    asked
-        .for_each(async |(from, frame)| {
-            let WeightsFrame::Read { request, manifest, file, range } = frame else { return };
-            let size = own.files.get(file as usize).map_or(0, |&(_, size)| size);
-            let is_sound =
-                range.start < range.end && range.end <= size.min(range.start + CHUNK_BYTES);
-            let bytes = match manifest == own.id && is_sound {
-                true => files.read(file as usize, range).await.map(Into::into),
-                false => Err(missing()),
-            };
-            send(from, WeightsFrame::Bytes { request, bytes });
-        })
-        .await;
+/// Where an origin serves a manifest's file.
+pub fn origin_path(token: &OriginToken, file: usize) -> String {
+    format!("/weights/{}/{file}", hex::encode(token))
 }
 
-type Reply = oneshot::Sender<Result<Vec<u8>, Problem>>;
-
-/// A lender's side.
-pub struct Borrower<S> {
-    send: S,
-    last_request: Cell<u64>,
-    waiting: RefCell<BTreeMap<u64, Reply>>,
+/// A chunk's bytes, and the hash that they were found to have.
+struct Hashed {
+    bytes: Vec<u8>,
+    hash: Hash,
 }
 
-struct Borrowed<'a, S> {
-    borrower: &'a Borrower<S>,
-    manifest: u64,
-    files: Vec<FileInfo>,
-}
-
-impl<S: Fn(DeviceId, WeightsFrame)> Borrower<S> {
-    pub fn new(send: S) -> Self {
-        Self { send, last_request: Cell::new(0), waiting: RefCell::default() }
+impl Hashed {
+    fn of(bytes: Vec<u8>) -> Self {
+        Self { hash: Sha256::digest(&bytes).into(), bytes }
     }
-
-    pub fn set_direct(&self, _: Vec<DeviceId>) {}
-
-    pub async fn listen(&self, frames: impl Stream<Item = (DeviceId, WeightsFrame)>) {
-        frames
-            .for_each(async |frame| {
-                if let (DeviceId::HOST, WeightsFrame::Bytes { request, bytes }) = frame
-                    && let Some(waiting) = self.waiting.borrow_mut().remove(&request)
-                {
-                    _ = waiting.send(bytes.map(|bytes| bytes.into_vec()));
-                }
-            })
-            .await;
-    }
-
-    pub fn files(&self, assignment: &Assignment) -> impl Source {
-        let Manifest { id, files } = &assignment.manifest;
-        let files = files.iter().map(|(name, size)| FileInfo { name: name.clone(), size: *size });
-        Borrowed { borrower: self, manifest: *id, files: files.collect() }
-    }
-}
-
-impl<S: Fn(DeviceId, WeightsFrame)> Source for Borrowed<'_, S> {
-    fn files(&self) -> &[FileInfo] {
-        &self.files
-    }
-
-    async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem> {
-        let (Borrower { send, last_request, waiting }, mut all) = (self.borrower, Vec::new());
-        for start in range.clone().step_by(CHUNK_BYTES as usize) {
-            last_request.update(|last| last + 1);
-            let (request, (sender, reply)) = (last_request.get(), oneshot::channel());
-            waiting.borrow_mut().insert(request, sender);
-            let (manifest, range) = (self.manifest, start..range.end.min(start + CHUNK_BYTES));
-            send(
-                DeviceId::HOST,
-                WeightsFrame::Read { request, manifest, file: file as u32, range },
-            );
-            all.extend(reply.await.map_err(|_| missing())??);
-        }
-        Ok(all)
-    }
-}
-
-fn missing() -> Problem {
-    Problem::new(Code::ModelMissing, "The host no longer has this model.")
 }

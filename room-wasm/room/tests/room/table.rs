@@ -71,7 +71,7 @@ impl Table {
         let model = Box::new(Opened {
             context: CONTEXT,
             needs: Needs { host: 10, lender: 1, layers: vec![10; 4], read_per_layer: 10 },
-            manifest: Manifest { id: 1, files: Vec::new() },
+            manifest: Manifest::default(),
             pledge: Pledge { bytes: u64::MAX, adapter: "CPU".into(), is_slow: true },
             held: 0..4,
         });
