@@ -3,11 +3,17 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use pooled_protocol::direct::DirectOptions;
+use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::{
-    ExecutorChoice, ModelName, ModelOptions, Quant, Speculate, parse_ctx, parse_gb, parse_threads,
+    ExecutorChoice, ModelName, ModelOptions, Quant, Speculate, Split, parse_ctx, parse_devices,
+    parse_gb, parse_stun, parse_threads,
 };
+use pooled_protocol::pass::Wire;
 use pooled_protocol::tab::BenchSizes;
+use pooled_room::Hosting;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
@@ -34,6 +40,8 @@ pub enum Command {
     Relay(RelayArgs),
     /// Host a room from this terminal
     Host(HostArgs),
+    /// Lend this machine's memory to a room, for a model that its host cannot hold alone
+    Join(JoinArgs),
     /// Download a model, and print where it is
     Pull(PullArgs),
     /// List the downloaded models, or remove some
@@ -120,6 +128,23 @@ pub struct HostArgs {
 }
 
 #[derive(Args)]
+pub struct JoinArgs {
+    /// The room's invite link; the variable keeps it out of `ps`
+    #[arg(env = "POOLED_INVITE", hide_env_values = true)]
+    pub invite: String,
+    /// The memory to pledge, in 10⁹ bytes [default: what the device can spare]
+    #[arg(long, value_name = "N", value_parser = parse_gb)]
+    pub gb: Option<f32>,
+    /// This device's name in the room [default: `pooled join` and four letters]
+    #[arg(long)]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+    #[command(flatten)]
+    pub links: LinkArgs,
+}
+
+#[derive(Args)]
 pub struct PullArgs {
     /// A catalogue id or hf:OWNER/REPO[/FILE] [default: qwen3-1.7b]
     #[arg(value_name = "MODEL", conflicts_with = "model")]
@@ -137,7 +162,8 @@ pub struct CacheArgs {
 
 #[derive(Subcommand)]
 pub enum CacheAction {
-    /// List the models in the Hugging Face cache, partial ones too (the default)
+    /// List the models in the Hugging Face cache, partial ones too, and the layers kept from
+    /// lending (the default)
     #[command(alias = "ls")]
     List,
     /// Remove models, but no file that anything else in the cache uses
@@ -180,12 +206,18 @@ pub struct ModelArgs {
     /// [default: qwen3-1.7b]
     #[arg(long)]
     pub model: Option<ModelName>,
-    /// auto, gpu or cpu; `auto` takes the CPU when the adapter is absent or software
-    #[arg(long, default_value_t)]
-    pub executor: ExecutorChoice,
     /// What safetensors weights become: q8_0, q4_0 or none
     #[arg(long, default_value_t)]
     pub quant: Quant,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+}
+
+#[derive(Args)]
+pub struct DeviceArgs {
+    /// auto, gpu or cpu; `auto` takes the CPU when the adapter is absent or software
+    #[arg(long, default_value_t)]
+    pub executor: ExecutorChoice,
     /// Threads for a model on the CPU [default: the machine's cores]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     pub threads: Option<u32>,
@@ -197,7 +229,7 @@ pub struct RoomArgs {
     /// Tokens of context, rounded to a multiple of 256 within the model's range
     #[arg(long, value_name = "N", value_parser = parse_ctx)]
     pub ctx: Option<u32>,
-    /// The most memory that the model may take, in 10⁹ bytes
+    /// The most memory that the model may take on the host, in 10⁹ bytes
     #[arg(long, value_name = "N", value_parser = parse_gb)]
     pub gb: Option<f32>,
     /// auto or off; `auto` guesses tokens and checks them together while that is faster
@@ -211,6 +243,39 @@ pub struct RoomArgs {
     pub open_door: bool,
     #[command(flatten)]
     pub model: ModelArgs,
+    #[command(flatten)]
+    pub pool: PoolArgs,
+    #[command(flatten)]
+    pub links: LinkArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Pool")]
+pub struct PoolArgs {
+    /// Let any member lend without asking; a lender can read and steer what it computes
+    #[arg(long)]
+    pub open_lending: bool,
+    /// Wait for so many devices, the host included, before the first deal
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = parse_devices)]
+    pub devices: u32,
+    /// speed deals for the shortest time a token; memory gives every lender a share
+    #[arg(long, default_value_t)]
+    pub split: Split,
+    /// What activations travel as: f16, or f32 for exactly one device's answers
+    #[arg(long, default_value_t)]
+    pub wire: Wire,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Links")]
+pub struct LinkArgs {
+    /// 0 keeps to the relay, so that no member learns this device's address
+    #[arg(long, value_name = "0|1", default_value = "1", action = ArgAction::Set)]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub direct: bool,
+    /// A STUN server, for direct links between networks [default: none]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_stun)]
+    pub stun: Option<String>,
 }
 
 #[derive(Args)]
@@ -250,7 +315,7 @@ pub struct ApiArgs {
 impl ModelArgs {
     pub fn options(&self) -> ModelOptions {
         let model = self.model.clone().unwrap_or_default();
-        let &Self { executor, quant, threads, .. } = self;
+        let &Self { quant, device: DeviceArgs { executor, threads }, .. } = self;
         ModelOptions { executor, quant, threads, ..ModelOptions::new(model) }
     }
 }
@@ -258,6 +323,25 @@ impl ModelArgs {
 impl RoomArgs {
     pub fn options(&self) -> ModelOptions {
         let &Self { ctx, gb, speculate, .. } = self;
-        ModelOptions { ctx, gb, speculate, ..self.model.options() }
+        let PoolArgs { devices, split, wire, .. } = self.pool;
+        ModelOptions { ctx, gb, speculate, devices, split, wire, ..self.model.options() }
+    }
+
+    /// `origin` is the relay's.
+    pub fn hosting(&self, secret: &HostSecret, origin: &str) -> Hosting {
+        Hosting {
+            secret: secret.clone(),
+            origin: origin.into(),
+            name: self.name.clone(),
+            open_door: self.open_door,
+            open_lending: self.pool.open_lending,
+            takes_calls: self.links.direct,
+        }
+    }
+}
+
+impl LinkArgs {
+    pub fn options(&self) -> DirectOptions {
+        DirectOptions { enabled: self.direct, stun: self.stun.clone() }
     }
 }

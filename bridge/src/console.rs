@@ -17,8 +17,11 @@ use crate::cli::OutputArgs;
 pub struct Console {
     json: bool,
     quiet: bool,
-    bar: Arc<Mutex<Option<(Phase, ProgressBar)>>>,
+    bar: Arc<Mutex<Option<LastLine>>>,
 }
+
+/// The line that is drawn over and over: a phase's progress, or with none a status.
+type LastLine = (Option<Phase>, ProgressBar);
 
 impl Console {
     pub fn start(args: &OutputArgs) -> Self {
@@ -41,6 +44,13 @@ impl Console {
         }
     }
 
+    /// For a program only.
+    pub fn log(&self, event: Value) {
+        if self.json {
+            self.print(event);
+        }
+    }
+
     /// For a person only. It may hold a peer's words, so it cannot steer the terminal.
     pub fn say(&self, text: &str) {
         if !self.json && !self.quiet {
@@ -50,7 +60,7 @@ impl Console {
 
     /// For a question or for trouble, which `--quiet` does not silence.
     pub fn alert(&self, text: &str) {
-        self.end_progress();
+        self.clear();
         eprintln!("{}", plain(text));
     }
 
@@ -60,7 +70,7 @@ impl Console {
     }
 
     fn print(&self, line: impl ToString) {
-        self.end_progress();
+        self.clear();
         // A reader that has gone is no reason to stop serving.
         _ = writeln!(std::io::stdout(), "{}", line.to_string());
     }
@@ -69,6 +79,11 @@ impl Console {
         let event =
             json!({"event": "problem", "code": problem.code.name(), "message": problem.message});
         if self.json { self.print(event) } else { self.alert(&problem.message) }
+    }
+
+    pub fn lobby(&self, digits: u32) {
+        let text = format!("Waiting to be let in. The host sees the digits {digits:06}.");
+        self.tell(json!({"event": "lobby", "digits": digits}), &text);
     }
 
     pub fn resumed(&self) {
@@ -93,17 +108,36 @@ impl Console {
     }
 
     pub fn progress(&self, Progress { phase, done, total }: Progress) {
-        if self.json || self.quiet || total == 0 {
+        if total > 0 {
+            self.draw(Some(phase), || bar(phase, done, total), |bar| bar.set_position(done));
+        }
+    }
+
+    /// Takes the place of the last one, and is shown only in a terminal.
+    pub fn status(&self, text: &str) {
+        let style = || ProgressStyle::with_template("{wide_msg}").expect("the layout is valid");
+        let line = || ProgressBar::no_length().with_style(style());
+        self.draw(None, line, |line| line.set_message(plain(text)));
+    }
+
+    fn draw(
+        &self,
+        phase: Option<Phase>,
+        make: impl FnOnce() -> ProgressBar,
+        update: impl FnOnce(&ProgressBar),
+    ) {
+        if self.json || self.quiet {
             return;
         }
         let mut shown = self.bar.lock().expect("drawing does not panic");
         if let Some((_, old)) = shown.take_if(|(its_phase, _)| *its_phase != phase) {
             old.finish_and_clear();
         }
-        shown.get_or_insert_with(|| (phase, bar(phase, done, total))).1.set_position(done);
+        update(&shown.get_or_insert_with(|| (phase, make())).1);
     }
 
-    fn end_progress(&self) {
+    /// Wipes the progress or the status.
+    pub fn clear(&self) {
         if let Some((_, bar)) = self.bar.lock().expect("drawing does not panic").take() {
             bar.finish_and_clear();
         }

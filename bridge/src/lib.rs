@@ -6,6 +6,7 @@ mod console;
 mod home;
 mod native;
 mod ports;
+mod screen;
 mod signals;
 mod site;
 
@@ -17,10 +18,11 @@ use pooled_room::loading::Machine;
 
 use crate::cli::{Cli, Command};
 use crate::console::Console;
-pub use crate::native::Computer;
+use crate::native::LocalFiles;
+pub use crate::native::{Computer, direct_channel};
 
-/// `machine` runs the models that this process hosts.
-pub fn main(machine: impl Machine + Send + 'static) -> ExitCode {
+/// `machine` runs the models that this process hosts or lends to.
+pub fn main(machine: impl Machine<Files = LocalFiles> + Send + 'static) -> ExitCode {
     let cli = Cli::parse();
     let console = Console::start(&cli.output);
     let runtime = tokio::runtime::Runtime::new().expect("the system has threads");
@@ -30,6 +32,7 @@ pub fn main(machine: impl Machine + Send + 'static) -> ExitCode {
             Command::Serve(args) => commands::serve::run(args, &console).await,
             Command::Relay(args) => commands::relay::run(args, &console).await,
             Command::Host(args) => commands::host::run(args, machine, &console).await,
+            Command::Join(args) => commands::join::run(args, machine, &console).await,
             Command::Pull(args) => commands::pull::run(args, &console).await,
             Command::Cache(args) => commands::cache::run(args, &console).await,
             Command::Bench(args) => commands::bench::run(args, &console).await,

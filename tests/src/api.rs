@@ -3,7 +3,7 @@
 use reqwest::{Client, Response, StatusCode};
 use serde_json::{Value, json};
 
-use crate::{eventually, patiently};
+use crate::{Stream, eventually, patiently};
 
 #[derive(Clone)]
 pub struct Api {
@@ -26,6 +26,24 @@ impl Api {
         let reachable = async || (self.get("/api/status").await["reachable"] == true).then_some(());
         eventually("the model to be reachable", reachable).await;
         self
+    }
+
+    /// Waits until so many devices, the host included, run the model. Returns the status's `pool`.
+    pub async fn when_dealt_to(&self, devices: usize) -> Value {
+        let dealt = async || {
+            let mut status = self.get("/api/status").await;
+            let all = status["pool"]["devices"].as_array()?;
+            let count = |state: &str| all.iter().filter(|device| device["state"] == state).count();
+            let runs = (count("running"), count("loading")) == (devices, 0);
+            (runs && status["reachable"] == true).then(|| status["pool"].take())
+        };
+        eventually(&format!("a deal to {devices} devices"), dealt).await
+    }
+
+    pub async fn stream(&self, request: &Value) -> Stream {
+        let mut request = request.clone();
+        request["stream"] = json!(true);
+        Stream::new(self.post(&request).await)
     }
 
     pub async fn get(&self, path: &str) -> Value {

@@ -2,16 +2,28 @@
 
 mod api;
 mod browser;
+mod delay;
 mod hub;
 pub mod models;
+#[cfg(target_os = "linux")]
+pub mod namespace;
+mod pool;
 mod process;
+mod stun;
+mod screen;
+mod stream;
 
 use std::time::Duration;
 
 pub use api::{Api, question};
 pub use browser::{Browser, Tab};
+pub use delay::delayed;
 pub use hub::{Fault, MockHub};
+pub use pool::{Lender, SHARE_WITH_ALL};
 pub use process::{Exit, Home, Pooled};
+pub use screen::Screen;
+pub use stream::Stream;
+pub use stun::MockStun;
 
 /// Only a hang takes this long, even on a software GPU among other tests.
 const PATIENCE: Duration = Duration::from_secs(240);

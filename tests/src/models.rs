@@ -32,6 +32,15 @@ pub fn padded(mut gguf: Vec<u8>) -> Vec<u8> {
     gguf
 }
 
+/// Has a tiny model write so many letters of its own choice. They are drawn with a seed, so a text
+/// hardly repeats itself, and one that is lost or doubled shows.
+pub fn scrawl(prompt: &str, count: u32) -> Value {
+    let mut request = question(prompt, count);
+    request["logit_bias"] = (b'a'..=b'z').map(|letter| (letter.to_string(), 100)).collect();
+    (request["temperature"], request["seed"]) = (json!(1.5), json!(7));
+    request
+}
+
 /// Has the tiny model write the letter `a` exactly `count` times.
 pub fn letters(prompt: &str, count: u32) -> Value {
     let mut request = question(prompt, count);

@@ -25,8 +25,8 @@ pub struct Pooled {
     child: Child,
     events: UnboundedReceiver<Value>,
     passed_over: Vec<Value>,
-    /// The `listening` event.
-    listening: Value,
+    /// The event that its start waited for: `listening`, or a lender's `pledged`.
+    pub first: Value,
 }
 
 pub struct Exit {
@@ -90,6 +90,10 @@ impl Home {
 
     /// Returns once the command listens.
     pub async fn start(&self, args: &[&str]) -> Pooled {
+        self.start_until("listening", args).await
+    }
+
+    pub async fn start_until(&self, event: &str, args: &[&str]) -> Pooled {
         let child = self
             .command(binary(self.program), args)
             .arg("--json-log")
@@ -103,8 +107,8 @@ impl Home {
                 _ = sender.send(serde_json::from_str(&line).expect("each line is JSON"));
             }
         });
-        let mut pooled = Pooled { child, events, passed_over: Vec::new(), listening: Value::Null };
-        pooled.listening = pooled.event("listening").await;
+        let mut pooled = Pooled { child, events, passed_over: Vec::new(), first: Value::Null };
+        pooled.first = pooled.event(event).await;
         pooled
     }
 
@@ -162,7 +166,7 @@ impl Pooled {
 
     /// A field of the `listening` event.
     pub fn url(&self, key: &str) -> &str {
-        self.listening[key].as_str().unwrap_or_else(|| panic!("no {key} in {}", self.listening))
+        self.first[key].as_str().unwrap_or_else(|| panic!("no {key} in {}", self.first))
     }
 
     pub fn api(&self) -> Api {
@@ -171,8 +175,18 @@ impl Pooled {
 
     /// Returns the exit status.
     pub async fn signal(mut self, name: &str) -> Option<i32> {
+        self.send_signal(name).await;
+        self.ended().await
+    }
+
+    /// For one that it outlives, such as `STOP`.
+    pub async fn send_signal(&self, name: &str) {
         let id = self.child.id().unwrap().to_string();
         Command::new("kill").args(["-s", name, &id]).status().await.unwrap();
+    }
+
+    /// Returns the exit status.
+    pub async fn ended(&mut self) -> Option<i32> {
         patiently("pooled to end", self.child.wait()).await.unwrap().code()
     }
 }

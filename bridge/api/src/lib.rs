@@ -14,6 +14,7 @@ mod messages;
 mod models;
 mod openai;
 mod pipeline;
+pub mod pool;
 mod read;
 mod responses;
 mod signature;

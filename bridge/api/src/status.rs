@@ -2,13 +2,14 @@
 
 use pooled_protocol::frame::ToMember;
 use pooled_protocol::link::LinkEvent;
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{ModelState, ModelView};
 
 use crate::error::{ApiError, Cause};
+use crate::pool::Pool;
 use crate::text::{MAX_HOST_CHARS, printable};
 
-/// Its text is safe to print.
+/// Its text is safe to print, but for the pool's.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Status {
     /// Stays true while a broken link may still resume.
@@ -20,6 +21,8 @@ pub struct Status {
     pub model: Option<ModelView>,
     /// Why the host's model did not start.
     pub model_problem: Option<Problem>,
+    /// While a member lends or offers to, or the model waits for one.
+    pub pool: Option<Pool>,
     /// Why the bridge is not connected.
     pub problem: Option<Problem>,
     /// Why it will not connect again.
@@ -49,6 +52,12 @@ impl Status {
                 format!("Waiting for the host to let this bridge in: its code is {digits:06}.")
             }
             Self { admitted: false, .. } => "Still joining the room: try again shortly.".into(),
+            Self {
+                model_problem: Some(Problem { code: Code::PledgesShort { .. }, message }),
+                ..
+            } => {
+                format!("The room's model waits for lenders. {message}")
+            }
             Self { model_problem: Some(problem), .. } => {
                 format!("The host's model did not start. {problem}")
             }
@@ -74,7 +83,20 @@ impl Status {
             LinkEvent::Frame(ToMember::Admitted { .. }) => {
                 Self { admitted: true, lobby_digits: None, ..now }
             }
-            LinkEvent::Frame(ToMember::Room(room)) => now.with_model(room.model),
+            LinkEvent::Frame(ToMember::Room(room)) => {
+                let is_short = matches!(room.model, ModelState::Short { .. });
+                let mut pool = Pool::of(&room);
+                // A model that is not yet downloaded has no deal to be short of.
+                if let ModelState::Short {
+                    problem: Problem { code: Code::PledgesShort { missing }, .. },
+                    ..
+                } = room.model
+                {
+                    pool.view.missing = missing;
+                }
+                let pool = Some(pool).filter(|pool| is_short || pool.lenders().next().is_some());
+                Self { pool, ..now }.with_model(room.model)
+            }
             LinkEvent::Frame(_) => now,
         }
     }

@@ -104,10 +104,11 @@ async fn narrate(
     while status.changed().await.is_ok() {
         let now = status.borrow_and_update().clone();
         if let Some(digits) = now.lobby_digits.filter(|_| before.lobby_digits.is_none()) {
-            let text = format!("Waiting to be let in. The host sees the digits {digits:06}.");
-            console.tell(json!({"event": "lobby", "digits": digits}), &text);
+            console.lobby(digits);
         }
-        if let Some(model) = now.model.as_ref().filter(|_| now.model != before.model) {
+        // A new deal changes the model's devices, and nothing that an agent is set up with.
+        let served = |status: &Status| status.model.as_ref().map(|it| (it.id.clone(), it.context));
+        if let Some(model) = now.model.as_ref().filter(|_| served(&now) != served(&before)) {
             console.tell(
                 json!({"event": "ready", "model": model.id, "ctx": model.context}),
                 &banner(&now),

@@ -3,46 +3,40 @@
 use anyhow::{Result, ensure};
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::tab::SiteMode;
-use pooled_room::Hosting;
 use pooled_room::loading::Machine;
 
 use super::sharing::{Links, host_url};
 use crate::cli::{HostArgs, Misuse};
 use crate::console::Console;
-use crate::native::NativeRoom;
+use crate::native::{LocalFiles, NativeRoom};
 use crate::signals::interrupted;
-use crate::site::{Doors, Models, Origins, Owner};
+use crate::site::{Doors, Models, Origins, Owner, Serving};
 
 pub async fn run(
     args: HostArgs,
-    machine: impl Machine + Send + 'static,
+    machine: impl Machine<Files = LocalFiles> + Send + 'static,
     console: &Console,
 ) -> Result<()> {
     let mut interrupted = std::pin::pin!(interrupted()?);
     let (secret, options) = (HostSecret::generate(), args.room.options());
+    let mut machine = Serving { machine, origin: None };
     let (origins, host_url) = if let Some(relay) = args.relay {
         let misuse = Misuse(format!("--relay takes an http or https address, not {relay}"));
         ensure!(matches!(relay.scheme(), "http" | "https"), misuse);
         (Origins { local: relay.origin().ascii_serialization(), lan: None, lan_https: None }, None)
     } else {
-        let private =
-            Models::new(options.model.clone(), SiteMode::BinaryHosts, console).router(&secret);
+        let models = Models::new(options.model.clone(), SiteMode::BinaryHosts, console);
+        machine.origin = Some(models.origin.clone());
+        let private = models.router(&secret);
         let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, private };
         let origins = Doors::open(&args.page).await?.serve(owner)?;
         let url = host_url(&secret, &origins, &args.room);
         (origins, Some(url))
     };
-    let (origin, name, open_door) = (origins.local.clone(), args.room.name, args.room.open_door);
-    let hosting = Hosting {
-        secret: secret.clone(),
-        origin,
-        name,
-        open_door,
-        open_lending: false,
-        takes_calls: false,
-    };
+    let hosting = args.room.hosting(&secret, &origins.local);
+    let direct = args.room.links.options();
     let mut room = tokio::select! {
-        room = NativeRoom::open(hosting, machine, options, console, host_url.is_some()) => room?,
+        room = NativeRoom::open(hosting, &direct, machine, options, console, host_url.is_some()) => room?,
         () = &mut interrupted => return Ok(()),
     };
     Links { secret: &secret, origins: &origins, host_url, api: None }.announce(console);

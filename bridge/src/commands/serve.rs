@@ -1,22 +1,19 @@
 //! `pooled serve`
 
-use std::time::Duration;
-
 use anyhow::Result;
 use pooled_api::Status;
 use pooled_protocol::invite::Invite;
-use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::problem::Problem;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::bridge::{Api, Membership};
+use super::{FINDING_THE_ROOM, made_up_name, room_is_silent};
 use crate::cli::{Misuse, ServeArgs};
 use crate::console::Console;
 use crate::home;
 use crate::signals::interrupted;
-
-const FINDING_THE_ROOM: Duration = Duration::from_secs(15);
 
 pub async fn run(args: ServeArgs, console: &Console) -> Result<()> {
     let interrupted = interrupted()?;
@@ -26,10 +23,7 @@ pub async fn run(args: ServeArgs, console: &Console) -> Result<()> {
     let event = json!({"event": "listening", "api": api.origin});
     console.tell(event, &format!("Listening on {}, and joining the room.", api.origin));
 
-    let name = args.name.unwrap_or_else(|| {
-        let letters = pooled_protocol::random::<4>().map(|byte| char::from(b'a' + byte % 26));
-        format!("pooled serve {}", String::from_iter(letters))
-    });
+    let name = args.name.unwrap_or_else(|| made_up_name("pooled serve"));
     let until = async |status| {
         tokio::select! {
             () = interrupted => Ok(()),
@@ -43,9 +37,7 @@ pub async fn run(args: ServeArgs, console: &Console) -> Result<()> {
 async fn admission(mut status: watch::Receiver<Status>) -> Result<(), Problem> {
     let found = status.wait_for(|now| now.connected || now.closed.is_some());
     if timeout(FINDING_THE_ROOM, found).await.is_err() {
-        let silent =
-            Problem::new(Code::NoRoom, "The room does not answer: ask the host to open it.");
-        return Err(status.borrow().problem.clone().unwrap_or(silent));
+        return Err(status.borrow().problem.clone().unwrap_or_else(room_is_silent));
     }
     let decided = status.wait_for(|now| now.admitted || now.closed.is_some()).await;
     decided.ok().and_then(|now| now.closed.clone()).map_or(Ok(()), Err)

@@ -21,6 +21,9 @@ pub fn host_url(secret: &HostSecret, origins: &Origins, args: &RoomArgs) -> Stri
     query.retain(|(key, _)| *key != "model" || args.model.model.is_some());
     query.extend((args.name != "Host").then(|| ("name", args.name.clone())));
     query.extend(args.open_door.then(|| ("open_door", "1".into())));
+    query.extend(args.pool.open_lending.then(|| ("open_lending", "1".into())));
+    query.extend((!args.links.direct).then(|| ("direct", "0".into())));
+    query.extend(args.links.stun.clone().map(|server| ("stun", server)));
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
     let mark = if query.is_empty() { "" } else { "?" };
     format!("{}/room{mark}{query}#host={}", origins.local, secret.to_text())

@@ -7,7 +7,6 @@ use futures::future::OptionFuture;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::ModelName;
 use pooled_protocol::tab::SiteMode;
-use pooled_room::Hosting;
 use pooled_room::budget::Limit;
 use pooled_room::loading::{self, Machine};
 
@@ -17,11 +16,11 @@ use crate::cli::{RunIn, UpArgs};
 use crate::console::Console;
 use crate::native::{LocalFiles, NativeRoom};
 use crate::signals::interrupted;
-use crate::site::{Doors, Models, Owner, handover};
+use crate::site::{Doors, Models, Owner, Serving, handover};
 
 pub async fn run(
     args: UpArgs,
-    machine: impl Machine + Send + 'static,
+    machine: impl Machine<Files = LocalFiles> + Send + 'static,
     console: &Console,
 ) -> Result<()> {
     let interrupted = interrupted()?;
@@ -31,7 +30,9 @@ pub async fn run(
     let doors = Doors::open(&args.page).await?;
     if let (true, ModelName::Path(path)) = (in_browser, &options.model) {
         // The terminal should say what is wrong with a file before a tab opens.
-        loading::vet(&LocalFiles::at(path.as_ref())?, &options, Limit::of_host(&options)).await?;
+        // What lenders may make up for is no fault of the file's.
+        let limit = Limit { lent: u64::MAX, ..Limit::of_host(&options) };
+        loading::vet(&LocalFiles::at(path.as_ref())?, &options, limit).await?;
     }
 
     let mode = if in_browser { SiteMode::TabHosts } else { SiteMode::BinaryHosts };
@@ -40,19 +41,12 @@ pub async fn run(
     let (opening_path, handover) = handover::once(url.clone());
     let private = models.clone().router(&secret).merge(handover);
     let origins = doors.serve(Owner::One { secret: &secret, mode, private })?;
+    let machine = Serving { machine, origin: Some(models.origin.clone()) };
     let mut room = None;
     if !in_browser {
-        let (origin, name, open_door) =
-            (origins.local.clone(), args.room.name, args.room.open_door);
-        let hosting = Hosting {
-            secret: secret.clone(),
-            origin,
-            name,
-            open_door,
-            open_lending: false,
-            takes_calls: false,
-        };
-        room = Some(NativeRoom::open(hosting, machine, options, console, true).await?);
+        let hosting = args.room.hosting(&secret, &origins.local);
+        let direct = args.room.links.options();
+        room = Some(NativeRoom::open(hosting, &direct, machine, options, console, true).await?);
     } else if args.room.model.model.is_some() {
         // The download need not wait for the tab.
         let limit = Limit::of_host(&options);

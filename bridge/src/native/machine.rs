@@ -3,6 +3,7 @@
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
+use pooled_protocol::weights::Provenance;
 use pooled_room::budget::Limit;
 use pooled_room::hub::{self, Found, Inspected, Shelf, Wanted};
 use pooled_room::loading::{Machine, vet};
@@ -30,17 +31,23 @@ impl Machine for Computer {
         Ok((repaired(options, limit, progress, looks_damaged).await?, None))
     }
 
-    /// Nine tenths of the machine's memory, or of its container's.
+    fn provenance(&self, files: &LocalFiles) -> Provenance {
+        Provenance { pin: files.pin(), ..Provenance::default() }
+    }
+
     fn cpu_gb(&self) -> f32 {
-        let Ok(mut system) = sysinfo::System::new() else { return f32::INFINITY };
-        system.refresh_memory();
-        let bytes =
-            system.cgroup_limits().map_or(system.total_memory(), |group| group.total_memory);
-        0.9 * bytes as f32 / 1e9
+        total_memory().map_or(f32::INFINITY, |bytes| 0.9 * bytes as f32 / 1e9)
     }
 
     /// Another thread's messages arrive without it.
     async fn breathe(&self) {}
+}
+
+/// The machine's, or its container's.
+pub fn total_memory() -> Option<u64> {
+    let mut system = sysinfo::System::new().ok()?;
+    system.refresh_memory();
+    Some(system.cgroup_limits().map_or(system.total_memory(), |group| group.total_memory))
 }
 
 /// A model's files. Where `is_suspect`, those in the hub's cache are held to their hashes, and

@@ -1,17 +1,23 @@
 //! What the room needs of a native machine.
 
 mod cache;
+mod direct;
 mod files;
 mod http;
+mod lender;
+mod lent;
 mod machine;
 mod network;
 mod room;
-mod terminal;
+mod supplies;
 
 pub use cache::HubCache;
+pub use direct::direct_channel;
 pub use files::LocalFiles;
 pub use http::hub_endpoint;
-pub use machine::{Computer, inspect, repaired};
+pub use lender::NativeLender;
+pub use lent::LentFolder;
+pub use machine::{Computer, inspect, total_memory, repaired};
 pub use network::TokioNetwork;
 pub use room::NativeRoom;
 

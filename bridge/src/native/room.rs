@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::future::{BoxFuture, join};
 use futures::{StreamExt, stream};
+use pooled_protocol::direct::DirectOptions;
 use pooled_protocol::frame::ToHost;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
@@ -13,9 +14,9 @@ use pooled_room::loading::Machine;
 use pooled_room::runner::{self, Report};
 use pooled_room::{Channel, Hosting};
 
-use super::terminal::Terminal;
-use super::{TokioNetwork, on_thread};
+use super::{TokioNetwork, direct_channel, on_thread};
 use crate::console::Console;
+use crate::screen::HostScreen;
 
 /// For the relay to take the room.
 const OPENING: Duration = Duration::from_secs(15);
@@ -24,7 +25,7 @@ const CLOSING: Duration = Duration::from_secs(5);
 
 pub struct NativeRoom {
     frames: UnboundedSender<ToHost>,
-    terminal: Terminal,
+    terminal: HostScreen,
     threads: [BoxFuture<'static, Option<()>>; 2],
 }
 
@@ -32,6 +33,7 @@ impl NativeRoom {
     /// Returns once members can join, with the model on its way.
     pub async fn open(
         hosting: Hosting,
+        direct: &DirectOptions,
         machine: impl Machine + Send + 'static,
         options: ModelOptions,
         console: &Console,
@@ -41,19 +43,19 @@ impl NativeRoom {
         let (to_terminal, events) = unbounded();
         let (orders, to_runner) = unbounded();
         let (reports, from_runner) = unbounded();
+        let direct = direct_channel(direct);
         let rules = on_thread("room", move || async move {
             let crashed = Problem::new(Code::Internal, "The model's thread has crashed: restart.");
             let from_runner = from_runner.chain(stream::iter([Report::Crashed(crashed)]));
             let page =
                 Channel { incoming: from_terminal, send: |e| _ = to_terminal.unbounded_send(e) };
             let runner = Channel { incoming: from_runner, send: |o| _ = orders.unbounded_send(o) };
-            let direct = Channel { incoming: stream::pending(), send: drop };
             pooled_room::host(hosting, &TokioNetwork, page, runner, direct).await;
         });
         let model = on_thread("runner", move || async move {
             runner::serve(&machine, to_runner, |report| _ = reports.unbounded_send(report)).await;
         });
-        let mut terminal = Terminal::new(events, frames.clone(), console.clone(), has_page);
+        let mut terminal = HostScreen::new(events, frames.clone(), console.clone(), has_page);
         terminal.opened(OPENING).await?;
         frames.unbounded_send(ToHost::StartModel(options)).context("the room has stopped")?;
         Ok(Self { frames, terminal, threads: [rules, model] })

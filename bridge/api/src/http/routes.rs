@@ -47,7 +47,7 @@ impl App {
                 return Ok(banner(&self.status(), &self.config, self.address).into_response());
             }
             Route::Health => self.health(),
-            Route::Status => self.reachability(),
+            Route::Status => self.reachability_and_pool(),
             Route::Models => models::list(self.status().model.as_ref(), call.vendor, self.started),
             Route::Model => match self.status().ready_model() {
                 Ok(model) => models::entry(model, call.vendor, self.started),
@@ -80,6 +80,15 @@ impl App {
 
     fn reachability(&self) -> Value {
         json!({"reachable": self.status().is_reachable()})
+    }
+
+    /// Names and adapters are for those who may use the room.
+    fn reachability_and_pool(&self) -> Value {
+        let mut status = self.reachability();
+        if let Some(pool) = self.status().pool {
+            status["pool"] = pool.json();
+        }
+        status
     }
 
     fn health(&self) -> Value {

@@ -75,6 +75,11 @@ impl Dispatcher {
             self.open.drain(..).for_each(|open| open.tell(Err(why.clone())));
             self.publish_load();
         }
+        // Loading the layers of a new deal may take longer than any silence.
+        let loaded = |status: &Status| status.pool.as_ref()?.bytes_loaded();
+        if loaded(&status) != loaded(&self.status.borrow()) {
+            self.open.iter_mut().for_each(Open::wait_anew);
+        }
         if *self.status.borrow() != status {
             self.status.send_replace(status);
         }

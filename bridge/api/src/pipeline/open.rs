@@ -82,6 +82,13 @@ impl Open {
         }
     }
 
+    /// The room is at work on its behalf, and says so in another way.
+    pub fn wait_anew(&mut self) {
+        if let Some(Owed { patience, .. }) = self.owed {
+            self.expect_within(patience);
+        }
+    }
+
     pub fn tell(&self, outcome: Outcome) {
         // A client that is gone has a `Withdraw` on its way.
         let _ = self.replies.send(outcome);

@@ -12,6 +12,7 @@ mod counting;
 mod harness;
 mod limits;
 mod messages;
+mod pool;
 mod queue;
 mod responses;
 mod room;

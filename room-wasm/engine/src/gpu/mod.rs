@@ -14,6 +14,8 @@ mod embedding;
 mod executor;
 mod experts;
 mod form;
+#[cfg(not(target_arch = "wasm32"))]
+mod headroom;
 mod kernel;
 mod memory;
 mod pace;

@@ -1,19 +1,23 @@
-//! The terminal as the host's page: it shows the model's progress and asks about newcomers.
+//! The terminal as the host's page: it shows the model and the pool, and asks about newcomers.
 
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
+use pooled_api::pool::Pool;
 use pooled_protocol::frame::{Kind, ToHost, ToMember};
 use pooled_protocol::link::LinkEvent;
+use pooled_protocol::pool::DeviceId;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{MemberId, ModelState, ModelView, Newcomer, RoomView};
+use pooled_protocol::view::{DeviceState, MemberId, ModelState, ModelView, Newcomer, RoomView};
 use serde_json::json;
 
+use super::keys::{HELP, Key, typed_lines};
+use super::pool::{PoolNews, label};
 use crate::console::Console;
 
-pub struct Terminal {
+pub struct HostScreen {
     events: UnboundedReceiver<LinkEvent>,
     frames: UnboundedSender<ToHost>,
     console: Console,
@@ -22,12 +26,19 @@ pub struct Terminal {
     /// Whether the host has a page, in which a model can be started again.
     has_page: bool,
     lobby: Vec<Newcomer>,
-    /// The newcomer that the next typed line is about.
-    asked: Option<MemberId>,
+    news: PoolNews,
+    /// What a typed `y` or `n` answers.
+    asked: Option<Question>,
     relay_problem: Option<Problem>,
 }
 
-impl Terminal {
+#[derive(Clone, Copy, PartialEq)]
+enum Question {
+    Admit(MemberId),
+    Lend(DeviceId),
+}
+
+impl HostScreen {
     pub fn new(
         events: UnboundedReceiver<LinkEvent>,
         frames: UnboundedSender<ToHost>,
@@ -42,6 +53,7 @@ impl Terminal {
             has_been_ready: false,
             has_page,
             lobby: Vec::new(),
+            news: PoolNews::default(),
             asked: None,
             relay_problem: None,
         }
@@ -81,6 +93,7 @@ impl Terminal {
     fn on_event(&mut self, event: LinkEvent) -> Result<(), Problem> {
         match event {
             LinkEvent::Frame(ToMember::Room(view)) => return self.on_view(*view),
+            LinkEvent::Frame(ToMember::Refused(problem)) => self.console.problem(&problem),
             LinkEvent::Ended(problem) => return Err(problem),
             LinkEvent::Interrupted(problem) if self.relay_problem.as_ref() != Some(&problem) => {
                 self.console.problem(self.relay_problem.insert(problem));
@@ -95,11 +108,12 @@ impl Terminal {
     }
 
     fn on_view(&mut self, view: RoomView) -> Result<(), Problem> {
+        self.news.update(Pool::of(&view), &self.console);
         match &view.model {
             unchanged if *unchanged == self.model => {}
             ModelState::Absent => {}
             ModelState::Preparing { progress, .. } => self.console.progress(*progress),
-            ModelState::Short { problem, .. } => self.console.problem(problem),
+            ModelState::Short { id, problem } => self.on_short(id, problem),
             ModelState::Ready(model) => self.on_ready(model),
             ModelState::Failed(problem)
                 if self.has_been_ready && self.has_page && problem.code != Code::Internal =>
@@ -116,8 +130,16 @@ impl Terminal {
             self.console.tell(json!({"event": "lobby", "name": name, "digits": digits}), &text);
         }
         self.lobby = view.lobby;
-        self.ask_about_first();
+        self.ask_next();
         Ok(())
+    }
+
+    fn on_short(&self, id: &str, Problem { code, message }: &Problem) {
+        let missing = if let Code::PledgesShort { missing } = *code { missing } else { 0 };
+        let event = json!({"event": "short", "model": id, "missing": missing, "message": message});
+        let text =
+            format!("Waiting for lenders, who run `pooled join INVITE` or open it. {message}");
+        self.console.conclude(event, &text);
     }
 
     fn on_ready(&mut self, ModelView { id, context, device, notices }: &ModelView) {
@@ -127,50 +149,53 @@ impl Terminal {
         self.console.tell(event, &text);
     }
 
-    fn ask_about_first(&mut self) {
-        let first = self.lobby.first();
-        let is_new = first.map(|newcomer| newcomer.id) != self.asked;
-        self.asked = first.map(|newcomer| newcomer.id);
-        let Some(Newcomer { name, kind, digits, .. }) = first.filter(|_| is_new) else { return };
-        if std::io::stdin().is_terminal() {
+    /// A question stands until it is settled, so that no answer is taken for another's.
+    fn ask_next(&mut self) {
+        let pool = &self.news.pool;
+        let newcomers = self.lobby.iter().map(|Newcomer { id, name, kind, digits }| {
             let what = if *kind == Kind::Bridge { "the API bridge " } else { "" };
-            self.console
-                .alert(&format!("Let {what}{name} ({digits:06}) in? Type y or n, then Enter."));
+            (Question::Admit(*id), format!("Let {what}{name} ({digits:06}) in?"), "--open-door")
+        });
+        let offers = pool.lenders().filter(|it| it.state == DeviceState::Asking).map(|it| {
+            (Question::Lend(it.id), format!("Let {} lend?", label(pool, it)), "--open-lending")
+        });
+        let open: Vec<_> = newcomers.chain(offers).collect();
+        if open.iter().any(|(question, ..)| Some(*question) == self.asked) {
+            return;
+        }
+        self.asked = open.first().map(|(question, ..)| *question);
+        let Some((_, text, flag)) = open.first() else { return };
+        if std::io::stdin().is_terminal() {
+            self.console.alert(&format!("{text} Type y or n, then Enter."));
         } else {
-            self.console.say("With no terminal to ask in, use the host's page or --open-door.");
+            let page = if self.has_page { "the host's page or " } else { "" };
+            self.console.say(&format!("With no terminal to ask in, use {page}{flag}."));
         }
     }
 
     fn on_line(&mut self, line: &str) {
-        let allow = match line.trim().to_lowercase().as_str() {
-            "y" | "yes" => true,
-            "n" | "no" => false,
-            _ => return,
-        };
-        if let Some(member) = self.asked {
-            _ = self.frames.unbounded_send(ToHost::Admit { member, allow });
-        }
-    }
-}
-
-fn typed_lines() -> UnboundedReceiver<String> {
-    let (typed, lines) = unbounded();
-    if std::io::stdin().is_terminal() {
-        // Not tokio's stdin, whose pending read would keep the process from ending.
-        std::thread::spawn(move || {
-            // A background job that reads would be stopped. So its reads fail, until it is in front.
-            #[cfg(unix)]
-            // SAFETY: ignoring a signal installs no handler.
-            unsafe {
-                libc::signal(libc::SIGTTIN, libc::SIG_IGN)
-            };
-            for line in std::io::stdin().lines() {
-                match line {
-                    Ok(line) => _ = typed.unbounded_send(line),
-                    Err(_) => std::thread::sleep(Duration::from_millis(200)),
-                }
+        let pool = &self.news.pool;
+        let frame = match (Key::read(line), self.asked) {
+            (Some(Key::Answer { allow }), Some(Question::Admit(member))) => {
+                ToHost::Admit { member, allow }
             }
-        });
+            (Some(Key::Answer { allow }), Some(Question::Lend(device))) => {
+                ToHost::Approve { device, allow }
+            }
+            (Some(Key::Judge { device, allow }), _) => {
+                if !pool.lenders().any(|lender| lender.id == device) {
+                    return self.console.alert(&format!("There is no lender #{}.", device.0));
+                }
+                ToHost::Approve { device, allow }
+            }
+            (Some(Key::Deal(split)), _) => {
+                self.console
+                    .say("The layers move after the running turn, if that gives another deal.");
+                ToHost::Deal(split.or(pool.view.split).unwrap_or_default())
+            }
+            _ if line.trim().is_empty() => return,
+            _ => return self.console.alert(HELP),
+        };
+        _ = self.frames.unbounded_send(frame);
     }
-    lines
 }
