@@ -115,7 +115,8 @@ pub fn appraise(
         memory: memory_taken(model, drafting.as_ref().unwrap_or(&plain), limit.bytes_with_extras()),
         least_memory: model.memory_needed(&plain),
         // A model within the CPU's limit may still not fit beside other programs.
-        memory_missing: (limit.gb.is_some() || missing > 0).then_some(missing),
+        allowed: (limit.gb.is_some() || missing > 0).then(|| limit.bytes()),
+        pooled: (missing > 0).then(|| model.needs(context)),
         ..Default::default()
     }
 }
@@ -162,17 +163,22 @@ fn without_slots(model: &Model, plan: &StagePlan, limit: u64) -> u64 {
 /// with the spare slot that a swap needs. `limit` is in bytes, for them and the model together.
 pub fn slots(model: &Model, plan: &StagePlan, limit: u64) -> u32 {
     let (pages, slot) = (u64::from(plan.context.div_ceil(PAGE)), model.slot_bytes(plan));
-    // A model whose layers are all recurrent has pages of no bytes.
-    let slot = slot.max(1);
-    let wished = (SLOT_BUDGET / slot).clamp(pages, SAVED_CONTEXTS * pages) + 1;
-    wished.min(limit.saturating_sub(without_slots(model, plan, limit)) / slot) as u32
+    let wished = fitting(SLOT_BUDGET, slot).clamp(pages, SAVED_CONTEXTS * pages) + 1;
+    wished.min(fitting(limit.saturating_sub(without_slots(model, plan, limit)), slot)) as u32
 }
 
 /// How many copies of recurrent state to keep, where the model has any. Those beyond its need get
 /// at most half of what it leaves of `limit`, since they are of no use without their pages.
 pub fn checkpoints(model: &Model, plan: &StagePlan, limit: u64) -> Option<u32> {
     let (least, each) = (u64::from(LEAST_CHECKPOINTS), model.checkpoint_bytes(plan));
-    let wished = CHECKPOINT_BUDGET.checked_div(each)?.clamp(least, MOST_CHECKPOINTS);
+    let wished = fitting(CHECKPOINT_BUDGET, each).clamp(least, MOST_CHECKPOINTS);
     let spare = limit.saturating_sub(model.memory_needed(plan));
-    Some(wished.min(least + spare / 2 / each) as u32)
+    let count = least + fitting(spare / 2, each).min(wished - least);
+    model.is_recurrent().then_some(count as u32)
+}
+
+/// A ring has as many slots and checkpoints as its poorest stage. So where a stage's take no bytes,
+/// since it has no attention or no recurrent state, any number fits.
+fn fitting(bytes: u64, each: u64) -> u64 {
+    bytes.checked_div(each).unwrap_or(u64::MAX)
 }

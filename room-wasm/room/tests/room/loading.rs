@@ -77,7 +77,7 @@ fn short_memory_halves_the_default_context_and_says_so() {
 #[test]
 fn short_memory_never_overrides_the_hosts_context() {
     let problem = start(Some(16_384), 12_288).unwrap_err();
-    assert_eq!(problem.code, Code::RoomShort);
+    assert!(matches!(problem.code, Code::PledgesShort { .. }));
     assert!(problem.message.contains("GB more"));
 }
 
@@ -120,7 +120,7 @@ fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
 fn the_cpu_is_held_to_the_machines_memory_unless_the_host_says_otherwise() {
     let options = of_path(262_144);
     let refusal = block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).err().unwrap();
-    assert!(refusal.message.contains("more than the 0.5 GB that it can have"), "{refusal}");
+    assert!(refusal.message.contains("this CPU can have 0.5 GB"), "{refusal}");
     let insisting = ModelOptions { gb: Some(1.0), ..options };
     assert_eq!(
         block_on(load(&Tiny::new(Arch::Qwen3), &insisting, 0, &|_| {})).unwrap().opened.context,
@@ -157,6 +157,19 @@ fn three_checkpoints_are_needed_and_more_share_what_is_left_with_the_slots() {
         let cache = slots + u64::from(expected - 3) * each;
         assert!(cache <= spare);
         assert_eq!(memory_taken(&model, &plan, needed + spare), needed + cache);
+    }
+}
+
+#[test]
+fn a_stage_sets_no_bound_on_slots_or_checkpoints_that_cost_it_nothing() {
+    let model = Tiny::new(Arch::Qwen35).model();
+    // No layer, only recurrent ones, and only attention; each with not a byte to spare.
+    for (layers, expected) in [(0..0, (257, 16)), (0..3, (257, 3)), (3..4, (0, 16))] {
+        let plan =
+            StagePlan { ends: layers.start == 0, layers, ..StagePlan::whole(&model, 16_384) };
+        let limit = model.memory_needed(&plan);
+        let counts = (slots(&model, &plan, limit), checkpoints(&model, &plan, limit).unwrap());
+        assert_eq!((counts, memory_taken(&model, &plan, limit)), (expected, limit), "{plan:?}");
     }
 }
 
@@ -261,11 +274,12 @@ fn the_picker_counts_the_draft_layer_and_the_cpus_limit() {
     let drafting = of_27b(on_cpu(None), 64.0);
     let plain = of_27b(ModelOptions { speculate: Speculate::Off, ..on_cpu(None) }, 64.0);
     assert!(drafting.memory > plain.memory + 250_000_000);
-    assert_eq!((drafting.least_memory, drafting.memory_missing), (plain.least_memory, None));
+    assert_eq!((drafting.least_memory, drafting.allowed), (plain.least_memory, None));
 
     let short = of_27b(on_cpu(None), 8.0);
-    assert_eq!(short.memory_missing, Some(short.least_memory - 8_000_000_000));
-    assert_eq!(of_27b(on_cpu(Some(64.0)), 8.0).memory_missing, Some(0));
+    assert_eq!((short.allowed, short.pooled.is_some()), (Some(8_000_000_000), true));
+    let ample = of_27b(on_cpu(Some(64.0)), 8.0);
+    assert_eq!((ample.allowed, ample.pooled), (Some(64_000_000_000), None));
     let on_gpu = ModelOptions { executor: ExecutorChoice::Gpu, ..on_cpu(None) };
-    assert_eq!(of_27b(on_gpu, 8.0).memory_missing, None);
+    assert_eq!(of_27b(on_gpu, 8.0).allowed, None);
 }
