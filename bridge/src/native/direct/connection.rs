@@ -79,8 +79,9 @@ impl Connection {
     async fn talk(&mut self, mut commands: UnboundedReceiver<DirectCommand>) -> Result<()> {
         let mut datagram = vec![0; LONGEST_DATAGRAM];
         let mut alarm = pin!(tokio::time::sleep_until(Instant::now().into()));
-        while self.rtc.is_alive() {
+        loop {
             let deadline = self.drain().await?;
+            ensure!(self.rtc.is_alive(), "the peer is gone");
             if self.write()? {
                 continue;
             }
@@ -91,12 +92,11 @@ impl Connection {
                 arrival = self.sockets.receive(&mut datagram) => self.receive(arrival)?,
                 command = commands.next() => match command {
                     Some(command) => self.obey(command)?,
-                    None => break,
+                    None => return Ok(()),
                 },
                 () = &mut alarm => self.rtc.handle_input(Input::Timeout(Instant::now()))?,
             }
         }
-        Ok(())
     }
 
     fn obey(&mut self, command: DirectCommand) -> Result<()> {
