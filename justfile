@@ -39,6 +39,12 @@ build: bundles
 test *args: lint build
     {{ with_fixtures }} cargo test {{ native }} --no-fail-fast "$@"
 
+# Test direct links across delay, loss, firewalls and NATs, as root in network namespaces
+[linux]
+network *args: build
+    cargo test {{ native }} --config "target.'cfg(all())'.runner = '$([ "$(id -u)" = 0 ] && echo env || echo sudo)'" \
+        --test system -- --ignored networks:: "$@"
+
 # Measure every target beside other engines; or name parts, or pipeline, prompts, grammars or swap
 bench *parts: build
     case "${1:-}" in pipeline | prompts | grammars | swap) name=$1 && shift ;; *) name=round ;; esac; \

@@ -2,7 +2,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
+use chromiumoxide::cdp::browser_protocol::fetch::{
+    ContinueRequestParams, EnableParams, EventRequestPaused, RequestPattern,
+};
+use chromiumoxide::cdp::browser_protocol::storage::OverrideQuotaForOriginParams;
 use chromiumoxide::cdp::browser_protocol::target::GetTargetsParams;
 use chromiumoxide::cdp::js_protocol::runtime::EvaluateParams;
 use chromiumoxide::handler::viewport::Viewport;
@@ -15,9 +20,15 @@ use tempfile::TempDir;
 
 use crate::{PATIENCE, eventually, patiently};
 
+/// With these, WebRTC needs no network and announces nothing on one.
+const LOCAL_CALLS: [(&str, &str); 2] = [
+    ("allow-loopback-in-peer-connection", "true"),
+    ("disable-features", "WebRtcHideLocalIpsWithMdns"),
+];
+
 /// One device: a process with a profile of its own.
 pub struct Browser {
-    browser: chromiumoxide::Browser,
+    browser: Arc<chromiumoxide::Browser>,
     _profile: TempDir,
 }
 
@@ -26,18 +37,46 @@ pub struct Tab(Page);
 impl Browser {
     /// With a software adapter where there is no other.
     pub async fn with_webgpu() -> Self {
-        Self::launch("enable-unsafe-webgpu").await
+        Self::launch(&["enable-unsafe-webgpu"], &LOCAL_CALLS).await
     }
 
     pub async fn without_webgpu() -> Self {
-        Self::launch("disable-gpu").await
+        Self::launch(&["disable-gpu"], &LOCAL_CALLS).await
     }
 
-    async fn launch(gpu_flag: &str) -> Self {
+    /// Only for a network of the test's own, since it announces names there by mDNS.
+    pub async fn hiding_its_address() -> Self {
+        Self::launch(&["disable-gpu"], &[]).await
+    }
+
+    /// As on an x86 processor whose dot product of bytes saturates.
+    pub async fn without_vnni() -> Self {
+        Self::launch(&["disable-gpu", "js-flags=--no-enable-avx-vnni"], &LOCAL_CALLS).await
+    }
+
+    /// Chromium has no switch for it, so its Workers are handed the module that Safari asks for.
+    pub async fn without_relaxed_simd() -> Self {
+        let this = Self::without_webgpu().await;
+        let mut requests = this.browser.event_listener::<EventRequestPaused>().await.unwrap();
+        let pattern = RequestPattern::builder().url_pattern("*room_wasm_bg.wasm").build();
+        this.browser.execute(EnableParams::builder().pattern(pattern).build()).await.unwrap();
+        let browser = Arc::downgrade(&this.browser);
+        tokio::spawn(async move {
+            while let Some((paused, browser)) = requests.next().await.zip(browser.upgrade()) {
+                let mut request = ContinueRequestParams::new(paused.request_id.clone());
+                request.url = Some(paused.request.url.replace("_bg.wasm", "_plain.wasm"));
+                _ = browser.execute(request).await;
+            }
+        });
+        this
+    }
+
+    async fn launch(flags: &[&str], call_flags: &[(&str, &str)]) -> Self {
         let profile = TempDir::new().unwrap();
         let mut config = BrowserConfig::builder()
             .user_data_dir(&profile)
-            .args([gpu_flag, "disable-component-update", "disable-quic"])
+            .args([flags, &["disable-component-update", "disable-quic"]].concat())
+            .args(call_flags.iter().copied())
             .viewport(Viewport { width: 1100, height: 700, ..Viewport::default() })
             .launch_timeout(PATIENCE)
             .request_timeout(PATIENCE);
@@ -48,13 +87,18 @@ impl Browser {
         let config = config.build().expect("Chromium is installed");
         let (browser, handler) = chromiumoxide::Browser::launch(config).await.unwrap();
         tokio::spawn(handler.for_each(async |_| {}));
-        Self { browser, _profile: profile }
+        Self { browser: Arc::new(browser), _profile: profile }
     }
 
     pub async fn open(&self, url: &str) -> Tab {
         let page = self.browser.new_page("about:blank").await.unwrap();
         page.goto(url).await.unwrap();
         Tab(page)
+    }
+
+    pub async fn workers(&self) -> usize {
+        let targets = self.browser.execute(GetTargetsParams::default()).await.unwrap();
+        targets.target_infos.iter().filter(|it| it.r#type == "worker").count()
     }
 
     /// Stops the model's Worker in its tracks, until the result is dropped. It must be busy.
@@ -138,6 +182,13 @@ impl Tab {
     pub async fn when_ready(self) -> Self {
         self.read("#model-state[data-state=ready]").await;
         self
+    }
+
+    /// The quota of this page's origin.
+    pub async fn limit_storage(&self, bytes: u32) {
+        let mut limit = OverrideQuotaForOriginParams::new(self.evaluate::<String>("origin").await);
+        limit.quota_size = Some(bytes.into());
+        self.0.execute(limit).await.unwrap();
     }
 
     pub async fn reload(&self) {
