@@ -135,7 +135,8 @@ impl Needs {
 
     /// What a device is held to after it has failed to load these layers.
     pub fn with_half(&self, device: DeviceId, layers: Range<u32>) -> u64 {
-        self.of(device, 0..0).midpoint(self.of(device, layers))
+        let role = if device == DeviceId::HOST { self.host } else { self.lender };
+        role.midpoint(self.of(device, layers))
     }
 
     pub fn all_layers(&self) -> Range<u32> {

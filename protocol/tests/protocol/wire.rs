@@ -1,13 +1,14 @@
 //! Pins the bytes of every frame. A failure here means that `VERSION` must go up, unless the frame
-//! stays on the host, as `StartModel` and a pass do.
+//! stays on the host, as `StartModel` does.
 
 use std::fmt::Debug;
 
 use pooled_protocol::event::*;
 use pooled_protocol::frame::*;
 use pooled_protocol::invite::ClaimToken;
-use pooled_protocol::options::{ModelName, ModelOptions};
+use pooled_protocol::options::{ModelName, ModelOptions, Split};
 use pooled_protocol::pass::*;
+use pooled_protocol::pool::*;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::relay::*;
 use pooled_protocol::request::{Message, Request};
@@ -44,6 +45,12 @@ fn to_host() -> Vec<ToHost> {
         ToHost::StartModel(ModelOptions::new(ModelName::Catalogue("m".into()))),
         ToHost::NewChat,
         ToHost::CancelModel,
+        ToHost::Lend(Pledge { bytes: 9, adapter: "a".into(), is_slow: true }),
+        ToHost::Tunnel { to: DeviceId(2), bytes: vec![9] },
+        ToHost::Approve { device: DeviceId(2), allow: true },
+        ToHost::SetOpenLending(true),
+        ToHost::Deal(Split::Memory),
+        ToHost::DealByHand(vec![(DeviceId(2), 3)]),
     ]
 }
 
@@ -68,6 +75,8 @@ fn to_member() -> Vec<ToMember> {
         ToMember::Room(Box::default()),
         ToMember::Chat(ChatUpdate::Text("t".into())),
         ToMember::Refused(Problem::new(Code::Internal, "p")),
+        ToMember::Lending(DeviceId(2)),
+        ToMember::Tunnel { from: DeviceId(2), bytes: vec![9] },
     ];
     frames.extend(events.map(|event| ToMember::Reply { id: 1, event }));
     frames
@@ -102,12 +111,24 @@ fn frames_keep_their_bytes() {
         CacheOp::Rewind(8),
     ];
     let swap = Pass { pos: 3, ops, rows: Rows::Tokens(vec![9]), want: Want::Nothing };
+    let shape = Shape { max_rows: 1, slots: 2, checkpoints: Some(3), can_draft: true };
+    let to_next = Some(LinkView { kind: LinkKind::Relayed, round_trip: 4 });
+    let rows = Pass { want: Want::Rows { count: 2, drafts: 1 }, ..pass.clone() };
+    let between_devices = vec![
+        PeerFrame::Release,
+        PeerFrame::Gone(DeviceId(2)),
+        PeerFrame::Loaded { epoch: 1, shape },
+        PeerFrame::Fault { epoch: 1, culprit: Culprit::Previous, problem: problem() },
+        PeerFrame::Status { epoch: 1, laps_done: 2, to_next },
+        PeerFrame::Lap(Lap { epoch: 1, seq: 2, pass: Some(rows), micros: vec![3] }),
+    ];
     let all = [
         lines(to_host()),
         lines(to_member()),
         lines(to_relay),
         lines(from_relay),
         lines(vec![pass, swap]),
+        lines(between_devices),
     ];
     let now = format!("version {VERSION}\n\n{}", all.join("\n"));
     assert!(now == include_str!("wire.txt"), "the wire is now:\n{now}");

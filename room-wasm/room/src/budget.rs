@@ -121,6 +121,18 @@ pub fn appraise(
     }
 }
 
+/// `needs` with the draft layer and slots for one more context, and with the draft layer alone.
+pub(crate) fn comforts(model: &Model, needs: &Needs, context: u32, draft: bool) -> Vec<Needs> {
+    let whole = StagePlan::whole(model, context);
+    let ends = |draft| StagePlan { layers: 0..0, draft, ..whole.clone() };
+    let added = model.memory_needed(&ends(draft)) - model.memory_needed(&ends(false));
+    let drafting = Needs { host: needs.host + added, ..needs.clone() };
+    let slots = |plan| u64::from(context.div_ceil(PAGE) + 1) * model.slot_bytes(&plan);
+    let layer = |(at, bytes)| bytes + slots(StagePlan { layers: at..at + 1, ..ends(false) });
+    let layers = (0..).zip(&needs.layers).map(layer).collect();
+    vec![Needs { host: drafting.host + slots(ends(draft)), layers, ..drafting.clone() }, drafting]
+}
+
 /// The plan with the draft layer, if that fits.
 pub(crate) fn with_draft(model: &Model, plan: &StagePlan, limit: Limit) -> Option<StagePlan> {
     let drafting = StagePlan { draft: true, ..plan.clone() };

@@ -82,6 +82,15 @@ pub fn deal(needs: &Needs, players: &[Player], goal: &Goal) -> Option<Deal> {
     Some(Deal(dealt.filter(|(id, range)| *id == DeviceId::HOST || !range.is_empty()).collect()))
 }
 
+/// The first of `comforts` that the same devices can meet with a lap at most a tenth longer. A deal
+/// for speed alone fills devices to the brim, which leaves nothing for caches or the draft layer.
+pub fn with_room_to_spare(comforts: &[Needs], players: &[Player], tight: Deal) -> Deal {
+    let seated = players.iter().filter(|player| tight.layers(player.id).is_some());
+    let seated: Vec<_> = seated.cloned().collect();
+    let mut roomier = comforts.iter().filter_map(|needs| deal(needs, &seated, &Goal::Speed));
+    roomier.find(|new| 10 * new.micros(players) <= 11 * tight.micros(players)).unwrap_or(tight)
+}
+
 /// The pledge that one more lender would need for a deal.
 pub fn missing(needs: &Needs, players: &[Player]) -> u64 {
     needs.missing(players[0].pledge, seat(players)[1..].iter().map(|player| player.pledge))

@@ -63,7 +63,6 @@ pub struct Loaded<F> {
     /// The whole model, unless it is to be dealt.
     pub stage: Option<LoadedStage>,
     pub opened: Opened,
-    pub text: TextAssets,
     pub view: ModelView,
 }
 
@@ -92,12 +91,14 @@ pub async fn vet(
 }
 
 /// Opens a model, and loads it whole where the host is to run it alone and can. `lent` is the sum
-/// of the lenders' pledges.
+/// of the lenders' pledges. `on_text` is called before any weight is read, so that another thread
+/// can build the tokenizer meanwhile.
 pub async fn load<M: Machine>(
     machine: &M,
     options: &ModelOptions,
     lent: u64,
     progress: &impl Fn(Progress),
+    on_text: impl FnOnce(TextAssets),
 ) -> Result<Loaded<M::Files>, Problem> {
     // The device first: nobody should download gigabytes to learn that there is no GPU.
     let (device, device_notice) = Device::choose(options.executor).await?;
@@ -112,6 +113,7 @@ pub async fn load<M: Machine>(
     let (files, files_notice) =
         machine.obtain(options, limit, progress).await.map_err(with_device)?;
     let Vetted { model, text, fit } = vet(&files, options, limit).await.map_err(with_device)?;
+    on_text(text);
     let mut pledge =
         Pledge { bytes: limit.bytes(), adapter: device.describe(), is_slow: device.is_cpu() };
     let wants_draft = budget::wants_draft(&model, options);
@@ -145,8 +147,9 @@ pub async fn load<M: Machine>(
         notices: notices.into_iter().flatten().collect(),
     };
     let held = if stage.is_some() { needs.all_layers() } else { 0..0 };
-    let opened = Opened { context, needs, manifest, pledge, held };
-    Ok(Loaded { files, layers, stage, text, view, opened })
+    let comforts = budget::comforts(&layers.model, &needs, context, layers.wants_draft);
+    let opened = Opened { context, needs, comforts, manifest, pledge, held };
+    Ok(Loaded { files, layers, stage, view, opened })
 }
 
 fn context_notice(asked: Option<u32>, wished: u32, context: u32) -> Option<String> {

@@ -22,6 +22,15 @@ macro_rules! require {
 }
 pub(super) use require;
 
+/// Far above any model's activations, and low enough that a norm's sum of squares stays finite. So
+/// an overflow is the fault of the stage that it happens in.
+const LARGEST_ACTIVATION: f32 = 1e15;
+
+/// Has no early exit, so that it is vectorized.
+pub fn are_sound(rows: &[f32]) -> bool {
+    rows.iter().fold(true, |sound, value| sound & (value.abs() <= LARGEST_ACTIVATION))
+}
+
 pub fn refusal(fault: std::fmt::Arguments) -> Problem {
     Problem::new(Code::BadRequest, format!("A stage refused a pass: {fault}."))
 }
@@ -136,7 +145,7 @@ impl LoadedStage {
         let fits = count > 0 && bytes == u64::from(count) * width * size;
         require!(fits, "its {bytes} bytes are not {count} rows of {width} values");
         let values = values.unpack();
-        if all_finite(&values) {
+        if are_sound(&values) {
             return Ok(values);
         }
         let message =

@@ -13,9 +13,9 @@ use self::away::Away;
 use self::check::Entry;
 use self::ledger::{Edit, Ledger};
 use crate::device::{AnyExecutor, Device};
-use crate::graph::{Capacity, DraftStep, Executor, Input, Output, Step, Wanted, all_finite};
+use crate::graph::{Capacity, DraftStep, Executor, Input, Output, Step, Wanted};
 use crate::model::Model;
-use crate::source::Source;
+use crate::source::{AnySource, Source};
 use crate::{load, synthetic};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,7 +62,17 @@ impl LoadedStage {
         source: &impl Source,
         plan: &StagePlan,
         device: &Device,
-        progress: impl FnMut(u64, u64),
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Self, Problem> {
+        Self::load_any(model, &AnySource::new(source), plan, device, &mut progress).await
+    }
+
+    async fn load_any(
+        model: &Model,
+        source: &AnySource<'_>,
+        plan: &StagePlan,
+        device: &Device,
+        progress: &mut dyn FnMut(u64, u64),
     ) -> Result<Self, Problem> {
         model.check(plan)?;
         let blueprint = model.blueprint(plan);
@@ -195,7 +205,7 @@ impl LoadedStage {
 
     /// The pass for the next stage. The head needs only the rows that it picks after.
     fn forward(&self, pass: Pass, values: &[f32]) -> Result<Pass, Problem> {
-        if !all_finite(values) {
+        if !check::are_sound(values) {
             let Range { start, end } = self.plan.layers;
             let message = format!(
                 "Layers {start} to {end} gave numbers that are not finite: \

@@ -80,7 +80,7 @@ impl Room {
     }
 
     pub fn handle(&mut self, now: Millis, input: Input) -> Vec<Action> {
-        self.now = now;
+        self.pool.on_time(std::mem::replace(&mut self.now, now), now);
         match input {
             Input::Link(HostEvent::Joined { link, key, secret, introduction }) => {
                 self.on_join(link, key, secret, &introduction);

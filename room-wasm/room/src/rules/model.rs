@@ -13,6 +13,8 @@ use crate::runner::{LoadNews, Order};
 pub struct ModelSlot {
     pub state: ModelState,
     options: Option<ModelOptions>,
+    /// Built while the weights load.
+    prompter: Option<Prompter>,
     open: Option<(Ready, ModelView)>,
     load: u32,
     /// The pledges that the last load was told of.
@@ -79,24 +81,28 @@ impl Room {
         let Some(options) = self.model.options.clone().filter(|_| load == self.model.load) else {
             return;
         };
+        let sampling = options.model.entry().map(|entry| entry.sampling).unwrap_or_default();
         match news {
             LoadNews::Progress(now) => *progress = now,
             LoadNews::Failed(problem @ Problem { code: Code::PledgesShort { .. }, .. }) => {
                 self.fall_short(problem);
             }
             LoadNews::Failed(problem) => self.fail_model(problem),
-            LoadNews::Opened { view, text, model } => {
-                let sampling =
-                    options.model.entry().map(|entry| entry.sampling).unwrap_or_default();
-                match Prompter::new(&text, sampling, model.context) {
-                    Ok(prompter) => {
-                        self.order(Order::Begin(prompter.vocabulary()));
-                        let ready = Ready { prompter, context: model.context, sampling };
-                        self.model.open = Some((ready, view));
-                        self.open_table(*model, options);
-                    }
-                    Err(problem) => self.fail_model(problem),
+            // The context is known once the weights have found their memory.
+            LoadNews::Text(text) => match Prompter::new(&text, sampling, 0) {
+                Ok(prompter) => self.model.prompter = Some(prompter),
+                Err(problem) => {
+                    self.fail_model(problem);
+                    self.order(Order::Unload);
                 }
+            },
+            LoadNews::Opened { view, model } => {
+                let prompter = self.model.prompter.take().expect("the text comes first");
+                let prompter = prompter.with_context(model.context);
+                self.order(Order::Begin(prompter.vocabulary()));
+                self.model.open =
+                    Some((Ready { prompter, context: model.context, sampling }, view));
+                self.open_table(*model, options);
             }
         }
         self.changed = true;
@@ -143,7 +149,7 @@ impl Room {
     fn unload(&mut self, state: ModelState, why: &str) {
         self.end_turns(|_| true, &Problem::new(Code::NotReady, why));
         self.close_table();
-        self.model.open = None;
+        (self.model.prompter, self.model.open) = (None, None);
         self.model.state = state;
         self.changed = true;
     }

@@ -61,7 +61,8 @@ pub enum Report {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum LoadNews {
     Progress(Progress),
-    Opened { view: ModelView, text: Box<TextAssets>, model: Box<Opened> },
+    Text(Box<TextAssets>),
+    Opened { view: ModelView, model: Box<Opened> },
     Failed(Problem),
 }
 
@@ -70,6 +71,8 @@ pub enum LoadNews {
 pub struct Opened {
     pub context: u32,
     pub needs: Needs,
+    /// The same with what it can do without, the most first.
+    pub comforts: Vec<Needs>,
     pub manifest: Manifest,
     /// The host's own.
     pub pledge: Pledge,

@@ -1,8 +1,9 @@
 //! The host's side that runs the model.
 //!
-//! `Load` is answered with `Progress`, then `Opened` or `Failed`. The room builds the tokenizer,
-//! sends `Begin`, and deals the layers by [`RingOrder`]s. Each `Generate` is answered with `Event`s
-//! up to a last one. `Stop` ends a generation; `Load` and `Unload` end whatever is under way.
+//! `Load` is answered with `Progress` and the `Text`, from which the room builds the tokenizer, then
+//! `Opened` or `Failed`. The room sends `Begin`, and deals the layers by [`RingOrder`]s. Each
+//! `Generate` is answered with `Event`s up to a last one. `Stop` ends a generation; `Load` and
+//! `Unload` end whatever is under way.
 
 mod messages;
 mod ring;
@@ -75,8 +76,9 @@ impl<M: Machine, R: Fn(Report)> Runner<'_, M, R> {
         let report = self.report;
         let tell = |news| report(Report::Load { load, news });
         let progress = throttled(|progress| tell(LoadNews::Progress(progress)));
-        let loading = pin!(loading::load(self.machine, options, lent, &progress));
-        let Loaded { files, layers, stage, text, view, opened } =
+        let on_text = |text| tell(LoadNews::Text(Box::new(text)));
+        let loading = pin!(loading::load(self.machine, options, lent, &progress, on_text));
+        let Loaded { files, layers, stage, view, opened } =
             match select(Pin::new(&mut self.orders).peek(), loading).await {
                 Either::Right((Ok(loaded), _)) => loaded,
                 Either::Right((Err(problem), _)) => return tell(LoadNews::Failed(problem)),
@@ -86,8 +88,8 @@ impl<M: Machine, R: Fn(Report)> Runner<'_, M, R> {
         while ring_orders.try_recv().is_ok() {}
         let context = opened.context;
         let session = Session::new(&files, opened.manifest.clone(), (layers, stage), report);
-        tell(LoadNews::Opened { view, text: Box::new(text), model: Box::new(opened) });
-        let (ring, keeping) = session.start(ring_orders);
+        tell(LoadNews::Opened { view, model: Box::new(opened) });
+        let (ring, keeping) = session.start(self.machine, ring_orders);
         select(pin!(keeping), pin!(self.generate(ring, context, options.speculate))).await;
     }
 

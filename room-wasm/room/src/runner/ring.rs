@@ -9,13 +9,14 @@ use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::lock::{MappedMutexGuard, Mutex, MutexGuard};
 use pooled_engine::LoadedStage;
-use pooled_protocol::pass::{Drafting, Outcome, Pass, Rows, Stage, Want};
+use pooled_protocol::pass::{CacheOp, Drafting, Outcome, Pass, Rows, Stage, Want};
 use pooled_protocol::pool::{Culprit, DeviceId, Lap, PeerFrame, Shape};
 use pooled_protocol::problem::{Code, Problem};
 use web_time::Instant;
 
 use super::{Report, Timing};
 use crate::layers::micros_since;
+use crate::loading::Machine;
 
 /// Laps that may be out beyond one for each device.
 const SPARE_LAPS: usize = 2;
@@ -28,7 +29,8 @@ pub enum News {
     Lap(Lap),
 }
 
-pub struct Ring<'a, R> {
+pub struct Ring<'a, M, R> {
+    machine: &'a M,
     own: &'a Mutex<Option<LoadedStage>>,
     news: UnboundedReceiver<News>,
     report: &'a R,
@@ -59,13 +61,14 @@ struct Sent {
     left_at: Instant,
 }
 
-impl<'a, R: Fn(Report)> Ring<'a, R> {
+impl<'a, M: Machine, R: Fn(Report)> Ring<'a, M, R> {
     pub fn new(
+        machine: &'a M,
         own: &'a Mutex<Option<LoadedStage>>,
         news: UnboundedReceiver<News>,
         report: &'a R,
     ) -> Self {
-        Self { own, news, report, shape: Shape::default(), circuit: None, has_changed: true }
+        Self { machine, own, news, report, shape: Shape::default(), circuit: None, has_changed: true }
     }
 
     async fn send(&mut self, mut pass: Pass) -> Result<(), Problem> {
@@ -80,7 +83,7 @@ impl<'a, R: Fn(Report)> Ring<'a, R> {
             if returning == 0 { Want::Nothing } else { Want::Rows { count: returning, drafts } };
         let (want, end, start) =
             (std::mem::replace(&mut pass.want, wanted), pass.pos + rows, Instant::now());
-        let Outcome::Forward(pass) = self.own().await?.run(pass).await? else {
+        let Outcome::Forward(pass) = self.run_own(pass).await? else {
             unreachable!("a host with lenders does not hold the last layer");
         };
         let (report, circuit) = (self.report, self.circuit()?);
@@ -102,6 +105,11 @@ impl<'a, R: Fn(Report)> Ring<'a, R> {
         circuit.next_seq += 1;
         report(Report::Frame(circuit.lenders[0], PeerFrame::Lap(lap)));
         Ok(())
+    }
+
+    async fn run_own(&mut self, pass: Pass) -> Result<Outcome, Problem> {
+        let mut own = self.own().await?;
+        self.machine.run(&mut own, pass).await
     }
 
     /// Waits for the oldest lap, and gives its rows to the head.
@@ -197,7 +205,7 @@ impl<'a, R: Fn(Report)> Ring<'a, R> {
     }
 }
 
-impl<R: Fn(Report)> Stage for Ring<'_, R> {
+impl<M: Machine, R: Fn(Report)> Stage for Ring<'_, M, R> {
     fn max_rows(&self) -> u32 {
         self.shape.max_rows
     }
@@ -230,7 +238,13 @@ impl<R: Fn(Report)> Stage for Ring<'_, R> {
     async fn run(&mut self, pass: Pass) -> Result<Outcome, Problem> {
         let devices = 1 + self.circuit()?.lenders.len();
         if devices == 1 {
-            return self.own().await?.run(pass).await;
+            return self.run_own(pass).await;
+        }
+        // The draft layer's cache lags by the laps that are out, such as a cancelled prompt's.
+        while self.shape.can_draft
+            && self.circuit()?.out.back().is_some_and(|last| !goes_on_from(last.end, &pass))
+        {
+            self.finish_oldest().await?;
         }
         let is_awaited = pass.want != Want::Nothing;
         for piece in cut(pass, if is_awaited { 2 * devices } else { 1 }) {
@@ -245,6 +259,11 @@ impl<R: Fn(Report)> Stage for Ring<'_, R> {
         }
         Ok(outcome)
     }
+}
+
+fn goes_on_from(end: u32, pass: &Pass) -> bool {
+    let keeps_pages = |op: &CacheOp| matches!(op, CacheOp::RollBack(_) | CacheOp::Checkpoint(_));
+    pass.pos == end && pass.ops.iter().all(keeps_pages)
 }
 
 /// At most `count` passes that do the same in turn.

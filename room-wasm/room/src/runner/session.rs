@@ -11,6 +11,7 @@ use pooled_protocol::weights::Manifest;
 use super::ring::{News, Ring};
 use super::{Report, RingOrder};
 use crate::layers::{self, Layers};
+use crate::loading::Machine;
 use crate::weights;
 
 pub struct Session<'a, F, R> {
@@ -33,10 +34,11 @@ impl<'a, F: Source, R: Fn(Report)> Session<'a, F, R> {
     }
 
     /// The ring for the generator, and the work that must go on beside it.
-    pub fn start(
-        &self,
+    pub fn start<'s, M: Machine>(
+        &'s self,
+        machine: &'s M,
         orders: impl Stream<Item = RingOrder>,
-    ) -> (Ring<'_, R>, impl Future<Output = ()>) {
+    ) -> (Ring<'s, M, R>, impl Future<Output = ()>) {
         let ((news, heard), (assign, assignments), (ask, asked)) =
             (unbounded(), unbounded(), unbounded());
         let sorting = orders.for_each(move |order| {
@@ -54,7 +56,7 @@ impl<'a, F: Source, R: Fn(Report)> Session<'a, F, R> {
         let send = |to, frame| (self.report)(Report::Frame(to, PeerFrame::Weights(frame)));
         let sharing = weights::share(self.files, &self.manifest, asked, send);
         let keeping = async { _ = join3(sorting, self.hold_layers(assignments), sharing).await };
-        (Ring::new(&self.stage, heard, self.report), keeping)
+        (Ring::new(machine, &self.stage, heard, self.report), keeping)
     }
 
     async fn hold_layers(&self, assignments: UnboundedReceiver<Box<Assignment>>) {

@@ -29,11 +29,13 @@ impl Host {
         let speculate = if slots == 0 { Speculate::Off } else { Speculate::Auto };
         let defaults = ModelOptions::new(ModelName::default());
         let options = ModelOptions { executor: ExecutorChoice::Cpu, ..defaults };
-        let Loaded { stage, opened: Opened { context, .. }, text, .. } =
-            block_on(load(&Tiny::new(arch), &options, 0, &|_| {})).unwrap();
+        let mut text = None;
+        let keep = |assets| text = Some(assets);
+        let Loaded { stage, opened: Opened { context, .. }, .. } =
+            block_on(load(&Tiny::new(arch), &options, 0, &|_| {}, keep)).unwrap();
         let mut stage = stage.unwrap();
         block_on(stage.allocate_slots(slots)).unwrap();
-        let prompter = Prompter::new(&text, SamplingDefaults::default(), context).unwrap();
+        let prompter = Prompter::new(&text.unwrap(), SamplingDefaults::default(), context).unwrap();
         let generator = Generator::new(stage, prompter.vocabulary(), context, speculate);
         Self(prompter, generator)
     }

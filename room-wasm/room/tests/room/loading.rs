@@ -62,7 +62,7 @@ fn start(ctx: Option<u32>, affordable: u32) -> Result<ModelView, Problem> {
     let model = Tiny::new(Arch::Qwen3).model();
     let gb = gb_for(model.memory_needed(&StagePlan::whole(&model, affordable)));
     let options = ModelOptions { ctx, ..on_cpu(Some(gb)) };
-    block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).map(|loaded| loaded.view)
+    block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {}, drop)).map(|loaded| loaded.view)
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
     let (needed, slot) = (model.memory_needed(&plan), model.slot_bytes(&plan));
     for (room, expected) in [(Some(0), 0), (Some(11 * slot / 2), 5), (None, 4 * 64 + 1)] {
         let options = on_cpu(room.map(|spare| gb_for(needed + spare)));
-        let loaded = block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).unwrap();
+        let loaded = block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {}, drop)).unwrap();
         assert_eq!(
             (loaded.opened.context, loaded.stage.as_ref().unwrap().slots()),
             (16_384, expected)
@@ -119,11 +119,15 @@ fn slots_take_only_what_the_context_leaves_of_the_hosts_limit() {
 #[test]
 fn the_cpu_is_held_to_the_machines_memory_unless_the_host_says_otherwise() {
     let options = of_path(262_144);
-    let refusal = block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {})).err().unwrap();
+    let refusal =
+        block_on(load(&Tiny::new(Arch::Qwen3), &options, 0, &|_| {}, drop)).err().unwrap();
     assert!(refusal.message.contains("this CPU can have 0.5 GB"), "{refusal}");
     let insisting = ModelOptions { gb: Some(1.0), ..options };
     assert_eq!(
-        block_on(load(&Tiny::new(Arch::Qwen3), &insisting, 0, &|_| {})).unwrap().opened.context,
+        block_on(load(&Tiny::new(Arch::Qwen3), &insisting, 0, &|_| {}, drop))
+            .unwrap()
+            .opened
+            .context,
         262_144
     );
 }
@@ -148,7 +152,7 @@ fn three_checkpoints_are_needed_and_more_share_what_is_left_with_the_slots() {
     let (needed, each) = (model.memory_needed(&plan), model.checkpoint_bytes(&plan));
     for (spare, expected) in [(0, 3), (9 * each, 7), (1 << 30, 16)] {
         let options = on_cpu(Some(gb_for(needed + spare)));
-        let loaded = block_on(load(&Tiny::new(Arch::Qwen35), &options, 0, &|_| {})).unwrap();
+        let loaded = block_on(load(&Tiny::new(Arch::Qwen35), &options, 0, &|_| {}, drop)).unwrap();
         assert_eq!(
             (loaded.opened.context, loaded.stage.as_ref().unwrap().checkpoints()),
             (16_384, Some(expected))
@@ -189,7 +193,8 @@ fn the_draft_layer_is_loaded_only_where_it_costs_no_context() {
     ];
     for (gb, speculate, expected) in cases {
         let loaded =
-            block_on(load(&tiny, &ModelOptions { speculate, ..on_cpu(gb) }, 0, &|_| {})).unwrap();
+            block_on(load(&tiny, &ModelOptions { speculate, ..on_cpu(gb) }, 0, &|_| {}, drop))
+                .unwrap();
         let told = loaded.view.notices.iter().any(|it| it.contains("short for the model's draft"));
         assert_eq!(
             (loaded.opened.context, loaded.stage.as_ref().unwrap().can_draft(), told),
@@ -198,7 +203,7 @@ fn the_draft_layer_is_loaded_only_where_it_costs_no_context() {
         );
     }
     // The CPU's own 0.5 GB hold one layer's cache of this context, and not two.
-    let loaded = block_on(load(&tiny, &of_path(150_016), 0, &|_| {})).unwrap();
+    let loaded = block_on(load(&tiny, &of_path(150_016), 0, &|_| {}, drop)).unwrap();
     assert_eq!(
         (loaded.opened.context, loaded.stage.as_ref().unwrap().can_draft()),
         (150_016, false)
@@ -210,7 +215,7 @@ fn a_damaged_draft_layer_is_left_out_and_a_damaged_trunk_refused() {
     let with_nan_in = |name: &str| {
         let mut file = Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1);
         file.tensors.iter_mut().find(|tensor| tensor.name == name).unwrap().bytes.fill(0xff);
-        block_on(load(&Tiny(file.to_bytes()), &on_cpu(None), 0, &|_| {}))
+        block_on(load(&Tiny(file.to_bytes()), &on_cpu(None), 0, &|_| {}, drop))
     };
     let loaded = with_nan_in("blk.4.attn_k.weight").unwrap();
     assert!(
@@ -257,7 +262,8 @@ impl Machine for Cramped {
 #[test]
 fn memory_that_runs_out_costs_the_draft_layer_before_the_context() {
     let file = Gguf::with_draft(Arch::Qwen35, WeightType::Q8_0, 1).to_bytes();
-    let loaded = block_on(load(&Cramped(Files::gguf(file)), &on_cpu(None), 0, &|_| {})).unwrap();
+    let loaded =
+        block_on(load(&Cramped(Files::gguf(file)), &on_cpu(None), 0, &|_| {}, drop)).unwrap();
     assert_eq!(
         (loaded.opened.context, loaded.stage.as_ref().unwrap().can_draft()),
         (16_384, false)

@@ -71,12 +71,15 @@ impl Table {
         let model = Box::new(Opened {
             context: CONTEXT,
             needs: Needs { host: 10, lender: 1, layers: vec![10; 4], read_per_layer: 10 },
+            comforts: Vec::new(),
             manifest: Manifest::default(),
             pledge: Pledge { bytes: u64::MAX, adapter: "CPU".into(), is_slow: true },
             held: 0..4,
         });
-        let news = LoadNews::Opened { view, text: Box::new(fixtures::assets()), model };
-        self.report(Report::Load { load, news });
+        for news in [LoadNews::Text(Box::new(fixtures::assets())), LoadNews::Opened { view, model }]
+        {
+            self.report(Report::Load { load, news });
+        }
     }
 
     pub fn person(&mut self) -> LinkId {
@@ -188,14 +191,16 @@ impl Table {
     }
 
     fn handle(&mut self, input: Input) {
+        let mut loaded = None;
         for action in self.room.handle(0, input) {
             let (link, frame) = match action {
                 Action::Link(HostCommand::Send(link, frame)) => (link, frame),
                 Action::Link(HostCommand::Dismiss(link, why)) => (link, ToMember::Dismissed(why)),
                 Action::Runner(Order::Ring(RingOrder::Assign(assignment))) => {
-                    let loaded =
-                        PeerFrame::Loaded { epoch: assignment.epoch, shape: Shape::default() };
-                    self.report(Report::Frame(DeviceId::HOST, loaded));
+                    loaded = Some(PeerFrame::Loaded {
+                        epoch: assignment.epoch,
+                        shape: Shape::default(),
+                    });
                     continue;
                 }
                 Action::Runner(Order::Ring(_)) | Action::Direct(_) => continue,
@@ -206,6 +211,7 @@ impl Table {
             };
             self.heard.get_mut(&link).expect("a link that has joined").push(frame);
         }
+        loaded.into_iter().for_each(|loaded| self.report(Report::Frame(DeviceId::HOST, loaded)));
     }
 }
 

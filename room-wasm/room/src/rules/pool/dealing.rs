@@ -12,7 +12,7 @@ use super::Pool;
 use super::devices::{Device, History, Standing};
 use super::ring::{Ring, Seat};
 use super::watch::Laps;
-use crate::dealer::{self, Deal, Goal};
+use crate::dealer::{self, Deal, Goal, Player};
 use crate::rules::Room;
 use crate::runner::{Opened, Order, RingOrder};
 
@@ -42,6 +42,12 @@ enum Wish {
 impl Table {
     pub fn gives_up_at(&self) -> Option<Millis> {
         self.short_since.map(|since| since + WAIT_FOR_PLEDGES)
+    }
+
+    fn best_deal(&self, players: &[Player]) -> Option<Deal> {
+        let deal = dealer::deal(&self.model.needs, players, &self.goal)?;
+        let comforts = if self.goal == Goal::Speed { &self.model.comforts[..] } else { &[] };
+        Some(dealer::with_room_to_spare(comforts, players, deal))
     }
 }
 
@@ -109,10 +115,7 @@ impl Room {
         // The running turn must not wait for more than it has to.
         let is_urgent = table.has_begun && self.queue.running.is_some();
         let alone = &players[..if table.goal == Goal::Speed { 1 } else { players.len() }];
-        let best = || {
-            dealer::deal(needs, alone, &table.goal)
-                .or_else(|| dealer::deal(needs, &players, &table.goal))
-        };
+        let best = || table.best_deal(alone).or_else(|| table.best_deal(&players));
         let first_choice = if is_urgent { None } else { best() };
         match first_choice.or_else(|| dealer::deal(needs, &players, &Goal::FewestMoves)) {
             Some(deal) => self.begin_deal(deal),
@@ -146,8 +149,7 @@ impl Room {
             }
             _ => false,
         };
-        let new =
-            dealer::deal(needs, &players, &table.goal).filter(|new| new != now && is_better(new));
+        let new = table.best_deal(&players).filter(|new| new != now && is_better(new));
         // A newcomer is weighed again once its link has been timed.
         let is_timed = players[1..].iter().all(|player| self.pool.mesh.link(player.id).is_some());
         if is_timed || table.wish == Some(Wish::Host) {

@@ -23,7 +23,7 @@ pub struct Device {
     pub member: MemberId,
     pub pledge: Pledge,
     pub standing: Standing,
-    /// When it was approved, from which its silence counts at first.
+    /// Its silence counts from here at the earliest.
     pub since: Millis,
     /// When its socket closed while the relay was up.
     pub dropped_at: Option<Millis>,

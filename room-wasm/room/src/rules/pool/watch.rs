@@ -78,6 +78,14 @@ impl Pool {
         self.devices.values_mut().for_each(|device| device.dropped_at = None);
     }
 
+    /// A host that has slept has heard nobody, through no fault of theirs.
+    pub fn on_time(&mut self, before: Millis, now: Millis) {
+        if now > before + STALL {
+            self.relay_excuse = self.relay_excuse.max(now);
+            self.devices.values_mut().for_each(|device| device.since = now);
+        }
+    }
+
     pub fn on_dropped(&mut self, now: Millis, link: LinkId) {
         if let Some(device) = self.on_link(link).and_then(|id| self.devices.get_mut(&id)) {
             device.dropped_at = Some(now);
