@@ -21,7 +21,9 @@ use tempfile::TempDir;
 use crate::{PATIENCE, eventually, patiently};
 
 /// With these, WebRTC needs no network and announces nothing on one.
-const LOCAL_CALLS: [(&str, &str); 2] = [
+const LOCAL_CALLS: [(&str, &str); 3] = [
+    // Only a page that may use the microphone is told of every interface.
+    ("use-fake-ui-for-media-stream", "true"),
     ("allow-loopback-in-peer-connection", "true"),
     ("disable-features", "WebRtcHideLocalIpsWithMdns"),
 ];
