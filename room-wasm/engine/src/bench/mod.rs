@@ -15,6 +15,7 @@ use web_time::Instant;
 
 use self::asker::{Asker, Unchecked};
 pub use self::report::{BenchReport, GpuFigures, KernelFigures, Profile, Profiles};
+use crate::device::AnyExecutor;
 pub use crate::gpu::Gpu;
 use crate::gpu::{Counters, GpuExecutor, Recording, Span, Tally};
 use crate::graph::{Capacity, Executor};
@@ -41,6 +42,9 @@ pub async fn run(
     warm_up(&mut asker, sizes).await?;
     asker.prefill(0..sizes.depth).await?;
     let (mut report, counted) = time(&mut asker, gpu, sizes).await?;
+    if let AnyExecutor::Cpu(cpu) = &stage.executor {
+        report.threads = Some(cpu.threads());
+    }
     if let Some(gpu) = gpu {
         examine(model, &mut unchecked(stage), gpu, (&mut report, counted)).await?;
     }
@@ -120,7 +124,8 @@ async fn time(
     let decode_tok_s = f64::from(sizes.decode) / start.elapsed().as_secs_f64();
 
     let adapter = gpu.map_or("CPU".into(), Gpu::name);
-    let report = BenchReport { adapter, sizes, prefill_tok_s, decode_tok_s, gpu: None };
+    let report =
+        BenchReport { adapter, threads: None, sizes, prefill_tok_s, decode_tok_s, gpu: None };
     Ok((report, counters().since(before)))
 }
 

@@ -6,6 +6,9 @@ use serde::Serialize;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct BenchReport {
     pub adapter: String,
+    /// On the CPU, those that ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<usize>,
     #[serde(flatten)]
     pub sizes: BenchSizes,
     pub prefill_tok_s: f64,

@@ -16,8 +16,7 @@ impl BenchReport {
             ("Tokens", format!("{prompt} prompt, {decode} decoded, {depth} cached first")),
             ("Adapter", self.adapter.clone()),
         ];
-        let threads = options.threads.filter(|_| self.gpu.is_none());
-        rows.extend(threads.map(|threads| ("Threads", threads.to_string())));
+        rows.extend(self.threads.map(|threads| ("Threads", threads.to_string())));
         rows.push(("Prefill", format!("{:.1} tok/s", self.prefill_tok_s)));
         rows.push(("Decode", format!("{:.1} tok/s", self.decode_tok_s)));
         rows.extend(self.gpu.iter().flat_map(gpu_rows));

@@ -79,6 +79,11 @@ impl CpuExecutor {
         Ok(Self { graph: graph.clone(), instructions, forward, pool: Pool::new(1)? })
     }
 
+    /// Those that really run it, which may be fewer than were asked for.
+    pub fn threads(&self) -> usize {
+        self.forward.team.members() * self.pool.threads()
+    }
+
     /// In place of all cores.
     pub fn on_threads(self, threads: usize) -> Result<Self, Problem> {
         Ok(Self { pool: Pool::new(threads)?, ..self })

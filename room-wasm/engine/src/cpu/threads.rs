@@ -18,6 +18,10 @@ impl Pool {
         Ok(Self(Some(pool)))
     }
 
+    pub fn threads(&self) -> usize {
+        self.enter(rayon::current_num_threads)
+    }
+
     /// Runs `step` among the threads, so that each of its many short loops finds them awake.
     pub fn enter<T: Send>(&self, step: impl FnOnce() -> T + Send) -> T {
         match &self.0 {
@@ -31,6 +35,10 @@ impl Pool {
 impl Pool {
     pub fn new(_threads: usize) -> Result<Self, Problem> {
         Ok(Self())
+    }
+
+    pub fn threads(&self) -> usize {
+        1
     }
 
     pub fn enter<T>(&self, step: impl FnOnce() -> T) -> T {

@@ -35,11 +35,22 @@ fn the_cpu_has_no_counts() {
 }
 
 #[test]
+fn a_report_counts_the_threads_that_ran() {
+    assert_eq!(measure(&Device::Threads(3), SIZES).unwrap().threads, Some(3));
+}
+
+#[test]
 fn a_report_is_copied_as_a_markdown_table() {
     let (adapter, sizes) = ("A|B".into(), BenchSizes { prompt: 8, decode: 3, depth: 0 });
-    let report =
-        bench::BenchReport { adapter, sizes, prefill_tok_s: 80.04, decode_tok_s: 9.0, gpu: None };
-    let options = ModelOptions { threads: Some(2), ..ModelOptions::new(ModelName::default()) };
+    let report = bench::BenchReport {
+        adapter,
+        threads: Some(2),
+        sizes,
+        prefill_tok_s: 80.04,
+        decode_tok_s: 9.0,
+        gpu: None,
+    };
+    let options = ModelOptions { threads: Some(8), ..ModelOptions::new(ModelName::default()) };
     let expected = r"**Speed**
 
 | Measure | Value                               |
