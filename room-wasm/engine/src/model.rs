@@ -11,7 +11,7 @@ use pooled_protocol::problem::Problem;
 use crate::architecture::{Blueprint, Config, Mixture, Weight};
 use crate::files::{Checkpoint, Stored};
 use crate::graph::{Experts, Graph, MatrixShape, WeightType};
-use crate::source::Source;
+use crate::source::{AnySource, Source};
 use crate::stage::{LoadedStage, StagePlan};
 use crate::synthetic;
 
@@ -28,7 +28,7 @@ pub struct Model {
 impl Model {
     /// Reads headers and small files only. Whatever could not be run is refused here.
     pub async fn open(source: &impl Source, quant: Quant) -> Result<Self, Problem> {
-        let mut checkpoint = Checkpoint::open(source, quant).await?;
+        let mut checkpoint = Checkpoint::open(&AnySource::new(source), quant).await?;
         checkpoint.check(source.files())?;
         let Checkpoint { config, tensors, text, quant, .. } = checkpoint;
         Ok(Self { config, tensors: Some(tensors), quant, mix: None, text: Some(text) })
