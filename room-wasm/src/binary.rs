@@ -15,7 +15,9 @@ use web_sys::{RequestInit, UrlSearchParams};
 use crate::fetch::Fetch;
 use crate::port::scope;
 
-const ASK_EVERY: Millis = 100;
+/// The pauses between questions grow, since a model that is on disk is offered within a few.
+const FIRST_PAUSE: Millis = 2;
+const LONGEST_PAUSE: Millis = 100;
 
 pub struct Binary {
     base: String,
@@ -39,13 +41,15 @@ impl Binary {
     ) -> Result<(Listing, Provenance), Problem> {
         let url = self.url("offer", options, limit);
         let mut cancel = Cancel(Some(&url));
+        let mut pause = FIRST_PAUSE;
         let outcome = loop {
             match ask(&url).await? {
                 Offer::Preparing(now) => progress(now),
                 Offer::Ready(listing, provenance) => break Ok((listing, provenance)),
                 Offer::Failed(problem) => break Err(problem),
             }
-            Fetch.sleep(ASK_EVERY).await;
+            Fetch.sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
         };
         cancel.0 = None;
         let (mut listing, provenance) = outcome?;

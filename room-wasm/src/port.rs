@@ -36,7 +36,10 @@ impl Child {
         options.set_type(WorkerType::Module);
         options.set_name(name);
         let script = scope().location().href();
-        Self(Worker::new_with_options(&script, &options).expect("a Worker may start a Worker"))
+        let worker = Worker::new_with_options(&script, &options);
+        let child = Self(worker.expect("a Worker may start a Worker"));
+        child.post_value(&wasm_bindgen::module());
+        child
     }
 
     /// `on_error` makes a message of an error that the Worker could not report itself.

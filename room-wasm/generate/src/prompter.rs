@@ -38,6 +38,10 @@ impl Prompter {
         Ok(Self { tokenizer: Tokenizer::new(assets, rules)?, template, checker, defaults, context })
     }
 
+    pub fn with_context(self, context: u32) -> Self {
+        Self { context, ..self }
+    }
+
     /// Refuses an unsupported tokenizer or template as [`Self::new`] does, but builds no tables.
     pub fn check_assets(assets: &TextAssets) -> Result<(), Problem> {
         rules_and_template(assets).map(drop)

@@ -12,6 +12,9 @@ use web_sys::{ErrorEvent, Event, MessageEvent, WorkerOptions, WorkerType};
 extern "C" {
     #[wasm_bindgen(js_name = placeCalls)]
     fn place_calls(request: &MessageEvent);
+
+    #[wasm_bindgen(js_name = sendModule)]
+    fn send_module(worker: &web_sys::Worker);
 }
 
 /// Ends when dropped.
@@ -25,6 +28,7 @@ impl Worker {
         options.set_type(WorkerType::Module);
         let worker = web_sys::Worker::new_with_options("/assets/worker.js", &options)
             .expect("the script has the page's origin");
+        send_module(&worker);
         let (heard, messages) = unbounded();
         let listener = move |event: Event| match event.dyn_ref::<MessageEvent>() {
             Some(request) if request.ports().length() > 0 => place_calls(request),

@@ -28,10 +28,10 @@ pub fn page(site: Site) -> AnyView {
     let starts = site.mode == SiteMode::TabHosts && query.get("model").is_some();
     let options = choices.options.clone();
     let room = connect(site.clone(), secret.clone(), choices);
-    if starts {
-        start_once_open(room, options);
-    }
     let hosting = Box::new(Hosting::new(site, secret, query, notices));
+    if starts {
+        start_once_open(room, options, hosting.starting);
+    }
     room::screen(room, Side::Host(Box::leak(hosting)))
 }
 
@@ -56,15 +56,18 @@ fn connect(site: Site, secret: HostSecret, choices: Choices) -> Room {
     Room::connect(|hear| link::to_worker(opening, hear))
 }
 
-fn start_once_open(room: Room, options: ModelOptions) {
-    Effect::new(move |decided: Option<bool>| {
-        if decided == Some(true) {
-            return true;
+fn start_once_open(room: Room, options: ModelOptions, starting: RwSignal<bool>) {
+    starting.set(true);
+    let mut unsent = Some(options);
+    Effect::new(move || {
+        if starting.get_untracked() {
+            match room.model.get() {
+                None => {}
+                Some(ModelState::Absent) => {
+                    unsent.take().into_iter().for_each(|it| room.send(ToHost::StartModel(it)));
+                }
+                Some(_) => starting.set(false),
+            }
         }
-        let model = room.model.get();
-        if model == Some(ModelState::Absent) {
-            room.send(ToHost::StartModel(options.clone()));
-        }
-        model.is_some()
     });
 }

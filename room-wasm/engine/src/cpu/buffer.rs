@@ -41,9 +41,25 @@ fn allocate(bytes: usize) -> Option<Storage> {
     Some(mapping)
 }
 
+/// Clears only what has been used before. The allocator would clear it all, and so make the system
+/// hand over every page of the caches at once, which takes longer than loading the weights.
 #[cfg(target_arch = "wasm32")]
 fn allocate(bytes: usize) -> Option<Storage> {
-    bytemuck::try_zeroed_vec(bytes.div_ceil(size_of::<super::panels::Line>())).ok()
+    const LINE: usize = size_of::<super::panels::Line>();
+    const WASM_PAGE: usize = 64 << 10;
+    let (count, old_end) = (bytes.div_ceil(LINE), core::arch::wasm32::memory_size::<0>());
+    let mut lines = Storage::new();
+    lines.try_reserve_exact(count).ok()?;
+    // Hidden from the compiler, which takes a new allocation to hold nothing.
+    let start = std::hint::black_box(lines.as_mut_ptr());
+    let used = (old_end * (WASM_PAGE / LINE)).saturating_sub(start.addr() / LINE).min(count);
+    // SAFETY: `count` lines are reserved. Those past the old end lie in pages that `memory.grow` has
+    // just zeroed, where the allocator has written only before and after its block.
+    unsafe {
+        start.write_bytes(0, used);
+        lines.set_len(count);
+    }
+    Some(lines)
 }
 
 impl<T: Pod> Deref for Buffer<T> {

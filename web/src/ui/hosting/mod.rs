@@ -23,6 +23,8 @@ pub struct Hosting {
     in_this_tab: bool,
     form: Form,
     changing: RwSignal<bool>,
+    /// The link names a model, which is about to start: no picker is drawn for that moment.
+    pub starting: RwSignal<bool>,
     notices: RwSignal<Vec<String>>,
 }
 
@@ -35,6 +37,7 @@ impl Hosting {
             site: StoredValue::new((site, secret)),
             form: Form::new(query),
             changing: RwSignal::new(false),
+            starting: RwSignal::new(false),
             notices: RwSignal::new(notices),
         }
     }
@@ -58,6 +61,9 @@ impl HostParts for Hosting {
     }
 
     fn picker(&self, room: Room, failure: Option<Problem>, optional: bool) -> AnyView {
+        if self.starting.get() {
+            return ().into_any();
+        }
         picker::view(room, *self, failure, optional)
     }
 
