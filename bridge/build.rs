@@ -28,6 +28,8 @@ fn main() -> Result<()> {
         None => build_bundles(&out.join("wasm"))?,
     };
     let bound = out.join("bound");
+    // All that it holds is embedded, so nothing of an earlier build may stay.
+    _ = fs::remove_dir_all(&bound);
     for bundle in BUNDLES {
         let wasm = built.join(bundle).with_extension("wasm");
         if !wasm.starts_with(&out) {

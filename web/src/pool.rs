@@ -76,7 +76,7 @@ pub fn row(room: &RoomView, id: DeviceId) -> Option<DeviceRow> {
     let link = device.link.map(|LinkView { kind, round_trip }| {
         let kind = if kind == LinkKind::Direct { "Direct" } else { "Relayed" };
         let to = next.map_or("the host".into(), |next| owner(room, next));
-        let delay = if round_trip == 0 { "under 1".into() } else { round_trip.to_string() };
+        let delay = if round_trip == 0 { "<1".into() } else { round_trip.to_string() };
         format!("{kind} to {to}, {delay} ms round trip")
     });
     let memory = match (seat, device.pledge.map(bytes)) {
@@ -108,10 +108,10 @@ fn state(state: &DeviceState) -> (&'static str, &'static str) {
     }
 }
 
-/// Counted from 1.
+/// Counted from 1. Only the host is in the ring without any.
 pub fn layers(layers: &Range<u32>) -> String {
     match layers.len() {
-        0 => "No layers".into(),
+        0 => "Embedding and head".into(),
         1 => format!("Layer {}", layers.end),
         _ => format!("Layers {}–{}", layers.start + 1, layers.end),
     }

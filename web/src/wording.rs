@@ -58,7 +58,7 @@ pub fn needs(appraisal: &Appraisal, fit: Fit) -> String {
         Fit::Alone => Some("fits".into()),
         Fit::Pooled => Some("fits with the lenders".into()),
         Fit::Missing(missing) => Some(format!("{} missing", at_least(missing))),
-        Fit::BeyondHost(need) => Some(format!("needs {} here, whoever lends", at_least(need))),
+        Fit::BeyondHost(need) => Some(format!("the host needs {}", at_least(need))),
     };
     dotted([
         Some(format!("{} of memory at {}", bytes(memory), count(context, "token"))),

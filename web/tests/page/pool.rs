@@ -57,7 +57,7 @@ fn a_row_counts_layers_from_one_and_names_the_next_device() {
     let expected = [
         "Host | Running | Layers 1–10 · CPU | 50 MB | Direct to Ada, 2 ms round trip",
         "Ada | Running | Layers 11–29 · CPU | 95 MB of 100 MB | Direct to Bo, 2 ms round trip",
-        "Bo | Running | Layer 30 · CPU | 5.0 MB of 100 MB | Relayed to the host, under 1 ms round trip",
+        "Bo | Running | Layer 30 · CPU | 5.0 MB of 100 MB | Relayed to the host, <1 ms round trip",
         "Cy | Spare | CPU | 100 MB pledged | Direct to the host, 2 ms round trip",
     ];
     assert_eq!([0, 1, 2, 3].map(line), expected);

@@ -31,7 +31,7 @@ fn a_row_of_the_picker_says_what_is_cached_and_what_is_missing() {
         (Fit::Alone, 0, " · fits", false),
         (Fit::Pooled, 0, " · fits with the lenders", false),
         (Fit::Missing(6_040 * MB), 0, " · 6.1 GB missing", true),
-        (Fit::BeyondHost(900 * MB), 0, " · needs 900 MB here, whoever lends", true),
+        (Fit::BeyondHost(900 * MB), 0, " · the host needs 900 MB", true),
         (Fit::Alone, 500 * MB, " · fits · storage is 500 MB short", true),
     ];
     for (fit, storage_missing, verdict, is_short) in cases {

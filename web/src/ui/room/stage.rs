@@ -6,8 +6,10 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::ModelState;
 
 use super::{Host, Room, Side, busy};
-use crate::ui::parts::{meter, problem, prose};
+use crate::ui::parts::{hint, meter, problem, prose};
 use crate::wording;
+
+const STARTS_BY_ITSELF: &str = "It starts by itself once members lend that much.";
 
 /// The model's state without its progress, which changes too often to redraw a card for.
 #[derive(Clone, PartialEq)]
@@ -72,14 +74,15 @@ fn short(room: Room, side: Side) -> AnyView {
             Code::PledgesShort { missing: missing @ 1.. } => Some(wording::at_least(missing)),
             _ => None,
         };
-        // The message's remedies are the host's.
-        let advice = match (side, &missing) {
-            (Side::Guest(_), Some(_)) => "It starts by itself once members lend that much.",
-            _ => &problem.message,
+        let (advice, details) = match missing {
+            // The message's other remedies are the host's.
+            Some(_) => (STARTS_BY_ITSELF, side.host().map(|_| hint(&problem.message))),
+            None => (&*problem.message, None),
         };
         let text = view! {
             <p id="missing">{missing.map(|missing| format!("{missing} missing"))}</p>
             <p class="muted">{prose(advice)}</p>
+            {details}
         };
         Some(text.into_any())
     };
