@@ -41,8 +41,8 @@ impl Lender {
 
 impl Browser {
     /// A tab that pledges a gigabyte, on one thread if it has no GPU.
-    pub async fn lend(&self, invite: &str, name: &str) -> Tab {
-        self.open(&invite.replace('#', &format!("?name={name}&gb=1&threads=1#"))).await
+    pub async fn lend(&self, invite: &str, options: &str) -> Tab {
+        self.open(&invite.replace('#', &format!("?gb=1&threads=1&{options}#"))).await
     }
 }
 

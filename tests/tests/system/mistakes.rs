@@ -27,12 +27,12 @@ async fn a_bad_model_file_ends_the_command_wherever_it_would_run() {
 }
 
 #[tokio::test]
-async fn too_little_memory_names_what_is_missing() {
+async fn too_little_memory_for_the_hosts_own_parts_is_no_wait() {
     let home = Home::offline();
     let model = home.write("tiny.gguf", tiny());
-    let options = ["--run-in", "native", "--model", &model, "--ctx", "65536", "--gb", "0.1"];
+    let options = ["--run-in", "native", "--model", &model, "--gb", "0.0001"];
     let exit = home.run(&[&UP[..], &options].concat()).await;
-    assert_mentions(exit.error(1), &["GB more than `gb` allows", "lower `ctx`"]);
+    assert_mentions(exit.error(1), &["GB on the host whoever lends", "raise `gb`"]);
 }
 
 #[tokio::test]
