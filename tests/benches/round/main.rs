@@ -4,6 +4,7 @@
 mod contests;
 mod interfaces;
 mod peers;
+mod pooling;
 mod score;
 mod speculation;
 
@@ -19,8 +20,21 @@ use self::contests::Place;
 use self::peers::Peers;
 use self::score::{Goal, Row, Score};
 
-const PARTS: [&str; 9] =
-    ["native", "tab", "vulkan", "webgpu", "speculation", "interfaces", "ready", "sizes", "gpu"];
+const PARTS: [&str; 13] = [
+    "native",
+    "tab",
+    "vulkan",
+    "webgpu",
+    "speculation",
+    "interfaces",
+    "ready",
+    "sizes",
+    "hops",
+    "slow-ring",
+    "pipelining",
+    "pauses",
+    "gpu",
+];
 
 /// What a tab fetches when it starts its Worker.
 const RUNTIME: [&str; 3] = ["worker.js", "pooled_room_wasm.js", "pooled_room_wasm_bg.wasm"];
@@ -55,6 +69,10 @@ async fn main() -> ExitCode {
             "interfaces" => round.interfaces().await,
             "ready" => round.ready().await,
             "sizes" => round.sizes().await,
+            "hops" => round.hops().await,
+            "slow-ring" => round.slow_ring().await,
+            "pipelining" => round.pipelining().await,
+            "pauses" => round.pauses().await,
             _ => round.real_gpu().await,
         }
         eprintln!("`{part}` took {:.0} s", start.elapsed().as_secs_f64());

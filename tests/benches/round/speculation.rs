@@ -8,11 +8,11 @@ use crate::Round;
 use crate::interfaces::{HOSTS, Host};
 use crate::score::{Goal, Row};
 
-const ANSWER_TOKENS: u32 = 128;
+pub const ANSWER_TOKENS: u32 = 128;
 /// Each setting's best counts. A loss of 3% shows only in many.
 const TURNS: usize = 5;
 
-const COPY: &str = "\
+pub const COPY: &str = "\
 The lighthouse keeper climbed the stairs every evening at dusk. He trimmed the wick, polished the \
 great lens and wrote the weather in a leather book. Ships from the southern ports passed the reef \
 after midnight, carrying salt, timber and wool. In winter the storms cut the island off for weeks, \
@@ -21,7 +21,7 @@ came on the first Monday of each month. He read them slowly beside the stove, an
 tin box under his bed. When the light was made automatic, he moved to a cottage near the harbour.
 
 Repeat the text above exactly.";
-const PROSE: &str = "Write a long story about a fox who finds a door in the forest.";
+pub const PROSE: &str = "Write a long story about a fox who finds a door in the forest.";
 
 impl Round {
     pub async fn speculation(&mut self) {
@@ -58,7 +58,7 @@ async fn decode(host: &Host, prompt: &str) -> (f64, String) {
 }
 
 /// The share of the answer's runs of three words that the prompt has too.
-fn copied(answer: &str, prompt: &str) -> f64 {
+pub fn copied(answer: &str, prompt: &str) -> f64 {
     let words: Vec<_> = answer.split_whitespace().collect();
     let found = words.windows(3).filter(|run| prompt.contains(&run.join(" ")));
     found.count() as f64 / words.windows(3).len() as f64
