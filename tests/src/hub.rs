@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Path, Query, State};
-use axum::http::header::{LINK, RANGE, RETRY_AFTER};
+use axum::http::header::{AUTHORIZATION, LINK, RANGE, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
@@ -53,6 +54,7 @@ struct Repo {
     file_server: String,
     fault: Mutex<Fault>,
     served: Mutex<Vec<Range<usize>>>,
+    has_seen_a_token: AtomicBool,
 }
 
 impl MockHub {
@@ -77,6 +79,11 @@ impl MockHub {
 
     pub fn set(&self, fault: Fault) {
         *self.repo.fault.lock().unwrap() = fault;
+    }
+
+    /// In a request for a file.
+    pub fn has_seen_a_token(&self) -> bool {
+        self.repo.has_seen_a_token.load(Ordering::Relaxed)
     }
 
     /// The parts of files that went out since the last call.
@@ -127,6 +134,7 @@ async fn file(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Response {
+    repo.has_seen_a_token.fetch_or(headers.contains_key(AUTHORIZATION), Ordering::Relaxed);
     let (whole, mut fault) = (&repo.files[&name], repo.fault.lock().unwrap());
     let asked = headers.get(RANGE).filter(|_| *fault != Fault::IgnoresRanges).map(|range| {
         let (first, last) = range.to_str().unwrap()["bytes=".len()..].split_once('-').unwrap();

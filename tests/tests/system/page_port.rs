@@ -7,6 +7,7 @@ use pooled_protocol::decode;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::problem::Code;
 use pooled_room::hub::Offer;
+use pooled_room::weights::origin_path;
 use pooled_tests::models::tiny;
 use pooled_tests::{Home, eventually};
 use reqwest::Client;
@@ -51,7 +52,9 @@ async fn only_the_hosts_secret_gets_the_model_and_no_other_file() {
         Some(decode(&body).unwrap()).filter(|offer| !matches!(offer, Offer::Preparing(_)))
     };
 
-    let Offer::Ready(listing) = eventually("an offer", async || offer(&model).await).await else {
+    let Offer::Ready(listing, provenance) =
+        eventually("an offer", async || offer(&model).await).await
+    else {
         panic!("the model is not offered");
     };
     let file = &listing.files[0].url;
@@ -60,6 +63,15 @@ async fn only_the_hosts_secret_gets_the_model_and_no_other_file() {
     assert_eq!(get(&HostSecret::generate(), "offer").await.status(), 404);
     let refused = offer(&other).await;
     assert!(matches!(refused, Some(Offer::Failed(why)) if why.code == Code::ModelMissing));
+
+    // A lender's token opens the model's files, and none of the host's routes.
+    let token = provenance.origin_token.unwrap();
+    let get = async |path: String| client.get(format!("{origin}{path}")).send().await.unwrap();
+    assert!(get(origin_path(&token, 0)).await.bytes().await.unwrap() == tiny());
+    let as_host = format!("/models/{}/offer", hex::encode(token));
+    for path in [origin_path(&token, 1), origin_path(&[0; 16], 0), as_host] {
+        assert_eq!(get(path).await.status(), 404);
+    }
 }
 
 #[tokio::test]
