@@ -137,8 +137,7 @@ impl HostScreen {
     fn on_short(&self, id: &str, Problem { code, message }: &Problem) {
         let missing = if let Code::PledgesShort { missing } = *code { missing } else { 0 };
         let event = json!({"event": "short", "model": id, "missing": missing, "message": message});
-        let text =
-            format!("Waiting for lenders, who run `pooled join INVITE` or open it. {message}");
+        let text = format!("Waiting for lenders, by `pooled join` or the page. {message}");
         self.console.conclude(event, &text);
     }
 
