@@ -133,7 +133,8 @@ pub async fn load<M: Machine>(
         }
     }
     let needs = layers.model.needs(context);
-    if is_alone && stage.is_none() {
+    let out_of_memory = notice.take_if(|_| stage.is_none());
+    if out_of_memory.is_some() {
         pledge.bytes = needs.with_half(DeviceId::HOST, needs.all_layers());
     }
     let manifest = weights::manifest(&files, options.model.id(), machine.provenance(&files));
@@ -148,7 +149,7 @@ pub async fn load<M: Machine>(
     };
     let held = if stage.is_some() { needs.all_layers() } else { 0..0 };
     let comforts = budget::comforts(&layers.model, &needs, context, layers.wants_draft);
-    let opened = Opened { context, needs, comforts, manifest, pledge, held };
+    let opened = Opened { context, needs, comforts, manifest, pledge, held, out_of_memory };
     Ok(Loaded { files, layers, stage, view, opened })
 }
 

@@ -3,8 +3,9 @@
 use pooled_protocol::Millis;
 use pooled_protocol::direct::{DirectCommand, DirectEvent};
 use pooled_protocol::frame::{ToHost, ToMember};
+use pooled_protocol::limits::MAX_LINKS;
 use pooled_protocol::link::LinkEvent;
-use pooled_protocol::pool::{DeviceId, PeerFrame, Pledge};
+use pooled_protocol::pool::{Assignment, DeviceId, PeerFrame, Pledge};
 use pooled_protocol::view::{DeviceState, LinkKind};
 
 use super::ToSeat;
@@ -32,7 +33,9 @@ pub enum Action {
 #[derive(Clone, Copy)]
 struct Place {
     epoch: u32,
+    previous: DeviceId,
     next: DeviceId,
+    laps_taken: u32,
     laps_done: u32,
     next_status: Millis,
 }
@@ -119,15 +122,36 @@ impl Links {
             }
             Output::Direct(command) => self.actions.push(Action::Direct(command)),
             Output::Frame(from, frame) => self.on_frame(now, from, frame),
-            Output::Malformed(from) => self.actions.push(Action::Seat(ToSeat::Malformed(from))),
+            Output::Malformed(from) => {
+                if self.takes_lap(from, None) {
+                    self.actions.push(Action::Seat(ToSeat::Malformed(from)));
+                }
+            }
         }
+    }
+
+    /// Only the device before it may queue laps here, and no more than a ring ever has out.
+    fn takes_lap(&mut self, from: DeviceId, epoch: Option<u32>) -> bool {
+        let Some(place) = &mut self.place else { return false };
+        let is_due = from == place.previous && epoch.is_none_or(|epoch| epoch == place.epoch);
+        let takes =
+            is_due && place.laps_taken.saturating_sub(place.laps_done) <= 2 * MAX_LINKS as u32;
+        place.laps_taken += u32::from(takes);
+        takes
     }
 
     fn on_frame(&mut self, now: Millis, from: DeviceId, frame: PeerFrame) {
         match (&frame, from) {
             (PeerFrame::Assign(assignment), DeviceId::HOST) => {
-                let (epoch, next) = (assignment.epoch, assignment.next);
-                self.place = Some(Place { epoch, next, laps_done: 0, next_status: now });
+                let Assignment { epoch, previous, next, .. } = **assignment;
+                self.place = Some(Place {
+                    epoch,
+                    previous,
+                    next,
+                    laps_taken: 0,
+                    laps_done: 0,
+                    next_status: now,
+                });
                 let others = assignment.holders.iter().copied().chain([next]);
                 others.for_each(|id| self.mesh.iter_mut().for_each(|mesh| mesh.connect(id)));
             }
@@ -135,7 +159,8 @@ impl Links {
             (&PeerFrame::Gone(id), DeviceId::HOST) => {
                 return self.mesh.iter_mut().for_each(|mesh| mesh.forget(now, id));
             }
-            (PeerFrame::Lap(_) | PeerFrame::Weights(_), _) => {}
+            (PeerFrame::Lap(lap), _) if self.takes_lap(from, Some(lap.epoch)) => {}
+            (PeerFrame::Weights(_), _) => {}
             // Only the host gives orders.
             _ => return,
         }

@@ -87,6 +87,8 @@ where
     /// Loads, and then runs laps until it is dropped for the next deal or something fails.
     async fn take(&self, assignment: &Assignment) {
         let (epoch, tell) = (assignment.epoch, |frame| (self.send)(DeviceId::HOST, frame));
+        // No lap of this deal comes before it has loaded.
+        while self.arrivals.lock().await.try_recv().is_ok() {}
         let files = match self.borrower.files(assignment).await {
             Ok(files) => files,
             Err(problem) => return tell(layers::fault(epoch, problem)),

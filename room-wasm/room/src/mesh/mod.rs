@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pooled_protocol::Millis;
 use pooled_protocol::direct::{DirectCommand, DirectEvent};
+use pooled_protocol::limits::MAX_LINKS;
 use pooled_protocol::pool::{DeviceId, PeerFrame};
 use pooled_protocol::view::LinkView;
 
@@ -81,6 +82,11 @@ impl Mesh {
         }
     }
 
+    /// It has sent something for another device, which its heartbeats may be waiting behind.
+    pub fn overhear(&mut self, now: Millis, id: DeviceId) {
+        self.peers.entry(id).and_modify(|peer| peer.overhear(now));
+    }
+
     pub fn on_direct(&mut self, now: Millis, event: DirectEvent) {
         use DirectEvent::{Closed, Described, Message, Opened};
         let (Described(call, _) | Opened(call) | Message(call, _) | Closed(call)) = event;
@@ -116,7 +122,8 @@ impl Mesh {
 
     fn peer(&mut self, id: DeviceId) -> Option<(&mut Peer, &mut Vec<Output>)> {
         let Self { me, takes_calls, peers, forgotten, out } = self;
-        let is_known = id != *me && !forgotten.contains(&id);
+        let has_room = peers.len() < MAX_LINKS || peers.contains_key(&id);
+        let is_known = has_room && id != *me && !forgotten.contains(&id);
         is_known.then(|| (peers.entry(id).or_insert_with(|| Peer::new(*me, id, *takes_calls)), out))
     }
 }

@@ -178,6 +178,10 @@ impl Peer {
         self.dial(command, out);
     }
 
+    pub fn overhear(&mut self, now: Millis) {
+        self.relayed.last_heard = Some(now);
+    }
+
     pub fn is_on(&self, call: Call) -> bool {
         self.dialler.call() == Some(call)
     }

@@ -9,6 +9,9 @@ use pooled_protocol::view::{ModelState, ModelView, Phase, Progress};
 use super::Room;
 use crate::runner::{LoadNews, Order};
 
+const LENDERS_SEE: &str =
+    "Lenders run part of the model, and can recover much of the text from what they compute.";
+
 #[derive(Default)]
 pub struct ModelSlot {
     pub state: ModelState,
@@ -123,6 +126,7 @@ impl Room {
         let mut view = self.model.open.as_ref().expect("only an open model is dealt").1.clone();
         if devices > 1 {
             view.device = format!("{devices} devices");
+            view.notices.push(LENDERS_SEE.into());
         }
         self.model.state = ModelState::Ready(view);
         self.changed = true;

@@ -78,6 +78,8 @@ pub struct Opened {
     pub pledge: Pledge,
     /// The layers that it has loaded already.
     pub held: Range<u32>,
+    /// What its device said, if that refused the whole model.
+    pub out_of_memory: Option<String>,
 }
 
 /// Where the time of a lap with one row went, in microseconds.

@@ -68,7 +68,15 @@ impl<'a, M: Machine, R: Fn(Report)> Ring<'a, M, R> {
         news: UnboundedReceiver<News>,
         report: &'a R,
     ) -> Self {
-        Self { machine, own, news, report, shape: Shape::default(), circuit: None, has_changed: true }
+        Self {
+            machine,
+            own,
+            news,
+            report,
+            shape: Shape::default(),
+            circuit: None,
+            has_changed: true,
+        }
     }
 
     async fn send(&mut self, mut pass: Pass) -> Result<(), Problem> {
@@ -145,10 +153,7 @@ impl<'a, M: Machine, R: Fn(Report)> Ring<'a, M, R> {
                 network,
             }));
         }
-        // Rows that are finite may still be far beyond what a model gives.
-        outcome.map_err(|problem| {
-            if problem.code == Code::BadNumbers { self.blame(problem) } else { problem }
-        })
+        outcome
     }
 
     /// Tells the rules of the last lender's fault, and takes the ring for broken.

@@ -71,6 +71,7 @@ impl Table {
         let model = Box::new(Opened {
             context: CONTEXT,
             needs: Needs { host: 10, lender: 1, layers: vec![10; 4], read_per_layer: 10 },
+            out_of_memory: None,
             comforts: Vec::new(),
             manifest: Manifest::default(),
             pledge: Pledge { bytes: u64::MAX, adapter: "CPU".into(), is_slow: true },

@@ -121,7 +121,12 @@ impl Room {
             Some(deal) => self.begin_deal(deal),
             None => {
                 let (id, missing) = (table.options.model.id(), dealer::missing(needs, &players));
-                self.wait_for_pledges(Problem::pledges_short(&id, table.model.context, missing));
+                let mut problem = Problem::pledges_short(&id, table.model.context, missing);
+                if let Some(cause) = &table.model.out_of_memory {
+                    let gb = missing.div_ceil(10_000_000) as f64 / 100.0;
+                    problem.message = format!("{cause} Or have a member lend {gb:.2} GB.");
+                }
+                self.wait_for_pledges(problem);
             }
         }
     }
@@ -173,7 +178,8 @@ impl Room {
             let device = self.pool.devices.get_mut(id).expect("it was dealt to");
             (device.history.held, device.is_seated) = (layers.clone(), true);
         }
-        let seats = deal.ring().map(|id| (id, Seat::default())).collect();
+        let seats =
+            deal.ring().map(|id| (id, Seat { moved_at: self.now, ..Seat::default() })).collect();
         let table = self.pool.table.as_mut().expect("a model is open");
         table.ring = Some(Ring { deal, seats, laps: Laps::default(), timing: None });
         (table.has_begun, table.short_since) = (true, None);

@@ -46,6 +46,7 @@ pub enum Standing {
 #[derive(Clone, Default)]
 pub struct Record {
     pub verdict: Option<Result<(), Problem>>,
+    pub pledged: u64,
     pub history: History,
 }
 

@@ -42,7 +42,10 @@ impl Room {
                 self.pool.records.entry(member).or_default().history = History::default();
                 self.enrol(link, member, pledge);
             }
-            Standing::Able | Standing::Lost(_) => {}
+            Standing::Able | Standing::Lost(_) => {
+                device.history.ceiling = None;
+                self.on_newcomer();
+            }
         }
     }
 
@@ -59,7 +62,10 @@ impl Room {
         let from = self.pool.on_link(link).filter(|id| self.pool.devices[id].is_trusted());
         match from {
             Some(from) if to == DeviceId::HOST => self.pool.mesh.tunnelled(self.now, from, &bytes),
-            Some(from) => self.tunnel(from, to, bytes),
+            Some(from) => {
+                self.pool.mesh.overhear(self.now, from);
+                self.tunnel(from, to, bytes);
+            }
             None => {}
         }
     }
@@ -67,17 +73,23 @@ impl Room {
     pub(in crate::rules) fn on_lender_left(&mut self, link: LinkId) {
         let Some(id) = self.pool.on_link(link) else { return };
         self.cut_off(id);
-        let Device { member, history, .. } = self.pool.devices.remove(&id).expect("it was found");
-        self.pool.records.entry(member).or_default().history = history;
+        let Device { member, pledge, history, .. } =
+            self.pool.devices.remove(&id).expect("it was found");
+        let record = self.pool.records.entry(member).or_default();
+        (record.pledged, record.history) = (pledge.bytes, history);
     }
 
-    /// Ends a lender's part, and its member's too until the host approves it again.
+    /// Ends the part of all its member's devices, until the host approves one again.
     pub(super) fn bar(&mut self, id: DeviceId, problem: &Problem) {
-        if let Some(device) = self.pool.devices.get(&id).filter(|_| id != DeviceId::HOST) {
-            self.pool.records.entry(device.member).or_default().verdict =
-                Some(Err(reported(problem)));
-            self.put_out(id, problem);
-        }
+        let Some(member) = self.pool.devices.get(&id).map(|device| device.member) else { return };
+        self.pool.records.entry(member).or_default().verdict = Some(Err(reported(problem)));
+        let own = self
+            .pool
+            .devices
+            .iter()
+            .filter(|&(&id, device)| id != DeviceId::HOST && device.member == member);
+        let own: Vec<_> = own.map(|(&id, _)| id).collect();
+        own.into_iter().for_each(|id| self.put_out(id, problem));
     }
 
     /// Ends a lender's part. `problem` may be in a peer's words.
@@ -92,8 +104,9 @@ impl Room {
     fn enrol(&mut self, link: LinkId, member: MemberId, pledge: Pledge) {
         self.pool.last_id += 1;
         let id = DeviceId(self.pool.last_id);
-        let Record { verdict, history } =
+        let Record { verdict, pledged, mut history } =
             self.pool.records.get(&member).cloned().unwrap_or_default();
+        history.ceiling.take_if(|_| pledge.bytes != pledged);
         self.pool.devices.insert(id, Device { history, ..Device::new(link, member, pledge) });
         self.send(link, ToMember::Lending(id));
         self.changed = true;

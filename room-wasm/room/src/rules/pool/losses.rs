@@ -15,7 +15,10 @@ impl Room {
         match (id, is_loading) {
             (DeviceId::HOST, _) if may_fit_less && self.halve(id) => self.break_ring(),
             (DeviceId::HOST, _) => self.fail_model(problem),
-            (_, true) if self.pool.devices[&id].history.ceiling.is_none() => self.unseat(id),
+            (_, true) if self.pool.devices[&id].history.ceiling.is_none() => {
+                self.halve(id);
+                self.unseat(id);
+            }
             // It may come back with another GPU or a sounder line.
             (_, true) => self.put_out(id, &problem),
             _ if problem.code == Code::GpuLost => self.put_out(id, &problem),
@@ -37,9 +40,6 @@ impl Room {
         if self.pool.ring().is_none_or(|ring| ring.deal.layers(id).is_none()) {
             return;
         }
-        if self.pool.is_loading(id) {
-            self.halve(id);
-        }
         self.break_ring();
         let Some(running) = &mut self.queue.running else { return };
         running.losses += 1;
@@ -55,7 +55,7 @@ impl Room {
 
     /// After a load that failed a device is dealt half as much, and after a second one nothing.
     /// Returns whether that leaves enough for its role.
-    fn halve(&mut self, id: DeviceId) -> bool {
+    pub(super) fn halve(&mut self, id: DeviceId) -> bool {
         let Table { model, ring, .. } = self.pool.table.as_ref().expect("a model is open");
         let layers = ring.as_ref().and_then(|ring| ring.deal.layers(id)).expect("it was loading");
         let (half, least) = (model.needs.with_half(id, layers), model.needs.of(id, 0..0));

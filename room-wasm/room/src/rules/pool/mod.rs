@@ -123,6 +123,7 @@ impl Room {
                 }
             }
             PeerFrame::Lap(lap) => self.on_lap(from, lap),
+            PeerFrame::Weights(WeightsFrame::Ask(_)) if self.pool.table.is_none() => {}
             PeerFrame::Weights(ask @ WeightsFrame::Ask(_)) => {
                 self.order(Order::Ring(RingOrder::Weights(from, ask)));
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pooled_protocol::Millis;
 use pooled_protocol::pool::{DeviceId, Shape};
 use pooled_protocol::view::{LinkView, Progress};
 
@@ -21,6 +22,8 @@ pub struct Ring {
 #[derive(Default)]
 pub struct Seat {
     pub progress: Option<Progress>,
+    /// When it was dealt, or last got further in loading.
+    pub moved_at: Millis,
     /// Once it has loaded.
     pub shape: Option<Shape>,
     pub laps_done: u32,
@@ -40,6 +43,11 @@ impl Pool {
         self.ring().and_then(|ring| ring.seats.get(&id)).is_some_and(|seat| seat.shape.is_none())
     }
 
+    /// Unlike a device that was silent before it was dealt.
+    pub(super) fn has_begun_loading(&self, id: DeviceId) -> bool {
+        self.is_loading(id) && self.ring().is_some_and(|ring| ring.seats[&id].progress.is_some())
+    }
+
     pub(super) fn is_loaded(&self) -> bool {
         self.ring().is_some_and(|ring| ring.seats.values().all(|seat| seat.shape.is_some()))
     }
@@ -49,7 +57,9 @@ impl Room {
     pub(super) fn on_loading(&mut self, from: DeviceId, epoch: u32, progress: Progress) {
         let Some(ring) = self.pool.ring_of(epoch) else { return };
         let Some(seat) = ring.seats.get_mut(&from) else { return };
-        seat.progress = Some(progress);
+        if seat.progress.replace(progress).is_none_or(|before| before.done < progress.done) {
+            seat.moved_at = self.now;
+        }
         let all = ring.seats.values().filter_map(|seat| seat.progress);
         let together = all.reduce(|sum, one| Progress {
             done: sum.done.saturating_add(one.done),

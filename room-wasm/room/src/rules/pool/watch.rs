@@ -25,6 +25,9 @@ const SLOWDOWN: Millis = 6;
 const LEAST_LAP_LIMIT: Millis = 10_000;
 const UNTIMED_LAP_LIMIT: Millis = 90_000;
 
+/// For a load to get any further. A slow line takes long over a chunk, as does a GPU to compile.
+const LOAD_LIMIT: Millis = 120_000;
+
 /// The laps that are out.
 #[derive(Default)]
 pub struct Laps {
@@ -100,7 +103,7 @@ impl Pool {
     fn is_silent(&self, now: Millis, (id, device): (DeviceId, &Device), in_turn: bool) -> bool {
         let heard = self.mesh.last_heard(id).unwrap_or(0).max(device.since);
         let is_seated = self.ring().is_some_and(|ring| ring.seats.contains_key(&id));
-        let limit = match (self.is_loading(id), in_turn && is_seated) {
+        let limit = match (self.has_begun_loading(id), in_turn && is_seated) {
             (true, _) => SILENCE_IN_LOAD,
             (false, true) => SILENCE_IN_TURN,
             (false, false) => SILENCE,
@@ -117,6 +120,15 @@ impl Pool {
         let is_behind = |id: &DeviceId| ring.seats[id].laps_done <= ring.laps.returned;
         ring.deal.ring().skip(1).find(is_behind).or(ring.deal.ring().last())
     }
+
+    fn holds_up_load(&self, now: Millis) -> Option<DeviceId> {
+        let ring = self.ring()?;
+        let is_stuck = |&id: &DeviceId| {
+            self.is_loading(id)
+                && now >= ring.seats[&id].moved_at.max(self.relay_excuse) + LOAD_LIMIT
+        };
+        ring.deal.ring().skip(1).find(is_stuck)
+    }
 }
 
 impl Room {
@@ -125,9 +137,14 @@ impl Room {
         let lenders = pool.able().filter(|&(id, _)| id != DeviceId::HOST);
         let silent = lenders.filter(|&lender| pool.is_silent(now, lender, in_turn));
         let silent: Vec<_> = silent.map(|(id, _)| id).collect();
-        silent.into_iter().for_each(|id| self.lose(id));
+        for id in silent {
+            if self.pool.has_begun_loading(id) {
+                self.halve(id);
+            }
+            self.lose(id);
+        }
 
-        if let Some(id) = self.pool.holds_up_lap(now) {
+        if let Some(id) = self.pool.holds_up_lap(now).or_else(|| self.pool.holds_up_load(now)) {
             let message = "It stopped computing: restart its lending, or approve it again.";
             self.put_out(id, &Problem::new(Code::DeviceLost, message));
         }

@@ -245,3 +245,69 @@ fn a_device_that_fails_to_load_gets_half_and_then_nothing() {
     world.wait_until_ready();
     assert_eq!(world.answer(QUESTION), alone(&LLAMA, QUESTION));
 }
+
+#[test]
+fn two_lenders_that_fall_silent_together_cost_one_wait() {
+    let mut world = World::running(&LLAMA, 1, &[1; 4]);
+    world.begin_answer(QUESTION);
+    let ring = world.ring();
+    for (lender, delay) in ring.iter().zip([600, 0]) {
+        world.lenders[*lender].task.frozen_until = Millis::MAX;
+        world.wait(delay);
+    }
+    assert_whole(&mut world, 4_000..7_000);
+    assert_eq!(world.device(ring[1]).pledge, Some(LLAMA.pledge(world.id(ring[1]), 1)));
+}
+
+/// It begins to load, and never says that it has finished.
+fn stuck_in_loading(world: &mut World) -> usize {
+    let stuck = world.lend(2);
+    world.lenders[stuck].knobs.tamper.set(Some(|frame| {
+        if let PeerFrame::Loaded { epoch, .. } = *frame {
+            *frame = PeerFrame::Status { epoch, laps_done: 0, to_next: None };
+        }
+    }));
+    world.wait(3_000);
+    assert!(matches!(world.device(stuck).state, DeviceState::Loading(Some(_))));
+    stuck
+}
+
+#[test]
+fn a_lender_whose_load_gets_no_further_is_put_out() {
+    let mut world = World::new(&LLAMA, 1);
+    let stuck = stuck_in_loading(&mut world);
+    let sound = world.lend(2);
+    world.wait_until_ready();
+    assert_eq!(world.ring(), [sound]);
+    assert!(matches!(world.device(stuck).state, DeviceState::Out(_)));
+}
+
+#[test]
+fn only_a_death_while_loading_halves_a_pledge_and_a_new_pledge_starts_afresh() {
+    for (dies, layers, runs) in [(false, 2, true), (true, 2, false), (true, 3, true)] {
+        let mut world = World::new(&LLAMA, 1);
+        let first = stuck_in_loading(&mut world);
+        let lender = &mut world.lenders[first];
+        if dies {
+            lender.task.kill()
+        } else {
+            (lender.leave)()
+        }
+        world.wait(45_000);
+        world.lend_as(world.lenders[first].key.clone(), layers, |_| {});
+        world.wait(3_000);
+        assert_eq!(matches!(world.view().model, ModelState::Ready(_)), runs);
+    }
+}
+
+#[test]
+fn a_lender_whose_heartbeats_wait_behind_its_laps_is_not_lost() {
+    let mut world = World::new(&LLAMA, 1);
+    world.net.state.borrow_mut().udp_is_blocked = true;
+    (0..2).for_each(|_| _ = world.lend(1));
+    world.wait_until_ready();
+    let question = "x".repeat(900);
+    world.net.state.borrow_mut().uplink_rate = Some(50);
+    assert_eq!(world.answer(&question), alone(&LLAMA, &question));
+    assert!(world.lenders.iter().all(|lender| lender.knobs.deals.get() == 1));
+}

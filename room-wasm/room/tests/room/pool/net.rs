@@ -27,6 +27,8 @@ pub struct State {
     /// One way, between two devices.
     pub relay_delay: Millis,
     pub direct_delay: Millis,
+    /// The bytes that a member can send in a millisecond.
+    pub uplink_rate: Option<u64>,
     pub relay_is_down: bool,
     /// Calls do not open, and open ones lose all that is sent from now on.
     pub udp_is_blocked: bool,
@@ -116,6 +118,10 @@ impl Network for Net {
         state.sockets.insert(id, to_peer);
         let sink = sink::unfold(Socket(self.clone(), id), async |socket, bytes: Vec<u8>| {
             if let (id, false) = (socket.1, bytes == version_message()) {
+                let State { uplink_rate, host, .. } = *socket.0.state.borrow();
+                if let Some(rate) = uplink_rate.filter(|_| host != Some(id)) {
+                    socket.0.clock.sleep(bytes.len() as u64 / rate).await;
+                }
                 socket.0.later(move |state| state.relay(id, decode(&bytes).unwrap()));
             }
             Ok::<_, Infallible>(socket)
