@@ -81,7 +81,7 @@ async fn a_gpu_lends_to_a_cpu() {
     assert_close(&greedy(&host.api()).await, &whole);
 }
 
-/// A tab's arithmetic differs from a native CPU's in the last bits, so even f32 is not exact.
+/// A tab has other SIMD kernels than a native CPU, so only the text is held to be exact.
 #[tokio::test]
 async fn tabs_and_terminals_mix() {
     let (home, browser) = (Home::offline(), Browser::without_webgpu().await);
@@ -93,14 +93,17 @@ async fn tabs_and_terminals_mix() {
         let model = ["--model", &model, "--ctx", "2048"];
         let whole = greedy(&alone(&home, &model).await.1).await;
 
-        let args = [&model[..], &ON_CPU, &SHARE_WITH_ALL, &["--devices", "3"]].concat();
+        let args =
+            [&model[..], &ON_CPU, &SHARE_WITH_ALL, &["--devices", "3", "--wire", "f32"]].concat();
         let host = home.up(run_in, &args).await;
         let hosts_page = browser.open(host.url("host_url")).await;
         hosts_page.read("#invite").await;
         let _terminal = Lender::join(host.url("invite"), "Ann", &[]).await;
         let tab = browser.lend(host.url("invite"), "name=Bob").await;
         host.api().when_dealt_to(3).await;
-        assert_close(&greedy(&host.api()).await, &whole);
+        let split = greedy(&host.api()).await;
+        assert_close(&split, &whole);
+        assert!(split.iter().zip(&whole).all(|(a, b)| a.0 == b.0), "{split:?} against {whole:?}");
         tokio::join!(tab.close(), hosts_page.close());
     }
 }
