@@ -9,9 +9,9 @@ pub mod models;
 pub mod namespace;
 mod pool;
 mod process;
-mod stun;
 mod screen;
 mod stream;
+mod stun;
 
 use std::time::Duration;
 

@@ -17,7 +17,7 @@ pub use files::LocalFiles;
 pub use http::hub_endpoint;
 pub use lender::NativeLender;
 pub use lent::LentFolder;
-pub use machine::{Computer, inspect, total_memory, repaired};
+pub use machine::{Computer, inspect, repaired, total_memory};
 pub use network::TokioNetwork;
 pub use room::NativeRoom;
 
