@@ -48,7 +48,10 @@ async fn smollm2_over_three_small_browsers_answers_as_one_does_and_outlives_a_cl
     assert_mentions(&bo.read("#lending").await, &[WARNING]);
     let fetched: Vec<(String, u64)> = bo.evaluate(FETCHED).await;
     assert!(fetched.iter().all(|(name, _)| !name.contains("worker")), "{fetched:?}");
-    assert!((100_000..400_000).contains(&fetched.iter().map(|file| file.1).sum::<u64>()), "{fetched:?}");
+    assert!(
+        (100_000..400_000).contains(&fetched.iter().map(|file| file.1).sum::<u64>()),
+        "{fetched:?}"
+    );
     // The model takes 0.2 GB, so the host and Bo can hold it together and neither alone.
     bo.fill("#gb", "0.15").await;
     bo.click("#lend").await;
