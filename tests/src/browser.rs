@@ -2,7 +2,11 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
+use chromiumoxide::cdp::browser_protocol::fetch::{
+    ContinueRequestParams, EnableParams, EventRequestPaused, RequestPattern,
+};
 use chromiumoxide::cdp::browser_protocol::target::GetTargetsParams;
 use chromiumoxide::cdp::js_protocol::runtime::EvaluateParams;
 use chromiumoxide::handler::viewport::Viewport;
@@ -17,7 +21,7 @@ use crate::{PATIENCE, eventually, patiently};
 
 /// One device: a process with a profile of its own.
 pub struct Browser {
-    browser: chromiumoxide::Browser,
+    browser: Arc<chromiumoxide::Browser>,
     _profile: TempDir,
 }
 
@@ -26,18 +30,40 @@ pub struct Tab(Page);
 impl Browser {
     /// With a software adapter where there is no other.
     pub async fn with_webgpu() -> Self {
-        Self::launch("enable-unsafe-webgpu").await
+        Self::launch(&["enable-unsafe-webgpu"]).await
     }
 
     pub async fn without_webgpu() -> Self {
-        Self::launch("disable-gpu").await
+        Self::launch(&["disable-gpu"]).await
     }
 
-    async fn launch(gpu_flag: &str) -> Self {
+    /// As on an x86 processor whose dot product of bytes saturates.
+    pub async fn without_vnni() -> Self {
+        Self::launch(&["disable-gpu", "js-flags=--no-enable-avx-vnni"]).await
+    }
+
+    /// Chromium has no switch for it, so its Workers are handed the module that Safari asks for.
+    pub async fn without_relaxed_simd() -> Self {
+        let this = Self::without_webgpu().await;
+        let mut requests = this.browser.event_listener::<EventRequestPaused>().await.unwrap();
+        let pattern = RequestPattern::builder().url_pattern("*room_wasm_bg.wasm").build();
+        this.browser.execute(EnableParams::builder().pattern(pattern).build()).await.unwrap();
+        let browser = Arc::downgrade(&this.browser);
+        tokio::spawn(async move {
+            while let Some((paused, browser)) = requests.next().await.zip(browser.upgrade()) {
+                let mut request = ContinueRequestParams::new(paused.request_id.clone());
+                request.url = Some(paused.request.url.replace("_bg.wasm", "_plain.wasm"));
+                _ = browser.execute(request).await;
+            }
+        });
+        this
+    }
+
+    async fn launch(flags: &[&str]) -> Self {
         let profile = TempDir::new().unwrap();
         let mut config = BrowserConfig::builder()
             .user_data_dir(&profile)
-            .args([gpu_flag, "disable-component-update", "disable-quic"])
+            .args([flags, &["disable-component-update", "disable-quic"]].concat())
             .viewport(Viewport { width: 1100, height: 700, ..Viewport::default() })
             .launch_timeout(PATIENCE)
             .request_timeout(PATIENCE);
@@ -48,13 +74,18 @@ impl Browser {
         let config = config.build().expect("Chromium is installed");
         let (browser, handler) = chromiumoxide::Browser::launch(config).await.unwrap();
         tokio::spawn(handler.for_each(async |_| {}));
-        Self { browser, _profile: profile }
+        Self { browser: Arc::new(browser), _profile: profile }
     }
 
     pub async fn open(&self, url: &str) -> Tab {
         let page = self.browser.new_page("about:blank").await.unwrap();
         page.goto(url).await.unwrap();
         Tab(page)
+    }
+
+    pub async fn workers(&self) -> usize {
+        let targets = self.browser.execute(GetTargetsParams::default()).await.unwrap();
+        targets.target_infos.iter().filter(|it| it.r#type == "worker").count()
     }
 
     /// Stops the model's Worker in its tracks, until the result is dropped. It must be busy.

@@ -13,3 +13,4 @@ mod sdks;
 mod shaders;
 mod tabs;
 mod terminal;
+mod workers;
