@@ -74,7 +74,7 @@ fn fields(form: Form, bench: Bench) -> AnyView {
             {form.number("decode", "Decoded tokens", decode.to_string())}
             {form.number("depth", "Tokens cached first", depth.to_string())}
             {form.executor()}
-            {form.number("threads", "CPU threads", "All".into())}
+            {form.number("threads", "CPU threads", "Automatic".into())}
         </div>
         {form.mistake()}
         <button id="start" class="primary large" disabled=move || bench.progress.read().is_some()>
