@@ -4,10 +4,12 @@
 //! comes back to a box only after everyone has posted the round in between, and so has read it.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use js_sys::{Atomics, Int32Array, SharedArrayBuffer, Uint8Array};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_room::cpu::Board;
+use web_time::Instant;
 
 use crate::port::Child;
 
@@ -21,12 +23,12 @@ const GONE: i32 = -1;
 /// For the leader to give a member up. They are counted, so a machine's sleep is at most one.
 const SILENT_SECONDS: u32 = 60;
 
-/// About 0.1 ms, some times what it takes to sleep and be woken.
-const SPINS: u32 = 8192;
-/// Spinning in vain costs credit, which a round earns back at this rate. So where cores are busy
-/// and the awaited Worker is not running, at most this many spins a round are lost.
-const EARNED_SPINS: u32 = SPINS / 32;
-const MOST_CREDIT: u32 = 16 * SPINS;
+/// The longest that a member spins before it sleeps. Waking takes longer than most waits.
+const SPIN: Duration = Duration::from_millis(1);
+/// A spin in vain runs up a debt of this much time, and with [`MOST_DEBT`] there is no spinning. So
+/// where cores are busy and the awaited Worker is not running, a tenth of the time is lost at most.
+const FINE: Duration = SPIN.saturating_mul(10);
+const MOST_DEBT: Duration = FINE.saturating_mul(20);
 
 const SHARED: &str = "a Worker may use shared memory";
 
@@ -36,7 +38,7 @@ pub struct SharedBoard {
     index: u32,
     members: u32,
     round: i32,
-    credit: u32,
+    debt_ends: Instant,
     /// The leader's. They end when they are dropped.
     followers: Vec<Child>,
 }
@@ -64,7 +66,15 @@ impl SharedBoard {
 
     fn new(memory: &SharedArrayBuffer, index: u32, members: u32) -> Self {
         let (words, bytes) = (Int32Array::new(memory), Uint8Array::new(memory));
-        Self { words, bytes, index, members, round: 0, credit: MOST_CREDIT, followers: Vec::new() }
+        Self {
+            words,
+            bytes,
+            index,
+            members,
+            round: 0,
+            debt_ends: Instant::now(),
+            followers: Vec::new(),
+        }
     }
 
     /// Tells the others not to wait for this follower.
@@ -78,7 +88,6 @@ impl SharedBoard {
 
     fn post(&mut self, left: &[u8]) {
         self.round = self.round.wrapping_add(1);
-        self.credit = MOST_CREDIT.min(self.credit + EARNED_SPINS);
         let piece = &left[..left.len().min(BOX_BYTES as usize)];
         self.in_box(self.index, piece.len()).copy_from(piece);
         let round = self.index * HEADER_WORDS;
@@ -99,11 +108,9 @@ impl SharedBoard {
 
     fn wait_for(&mut self, member: u32) -> Option<()> {
         let (word, behind) = (member * HEADER_WORDS, self.round.wrapping_sub(1));
-        let spins = if self.credit < SPINS { 0 } else { SPINS };
-        if (0..=spins).any(|_| self.load(word) != behind) {
+        if self.load(word) != behind || self.spin(word, behind) {
             return Some(());
         }
-        self.credit -= spins;
         // Followers wait for orders as long as it takes, and the leader ends them.
         let (patience, seconds) = match self.index {
             0 => (1000.0, SILENT_SECONDS),
@@ -114,6 +121,21 @@ impl SharedBoard {
             self.load(word) != behind
         };
         (0..seconds).any(woken).then_some(())
+    }
+
+    /// Whether the word has moved on.
+    fn spin(&mut self, word: u32, behind: i32) -> bool {
+        let start = Instant::now();
+        if self.debt_ends > start + MOST_DEBT {
+            return false;
+        }
+        while start.elapsed() < SPIN {
+            if (0..64).any(|_| self.load(word) != behind) {
+                return true;
+            }
+        }
+        self.debt_ends = self.debt_ends.max(start) + FINE;
+        false
     }
 
     fn load(&self, word: u32) -> i32 {

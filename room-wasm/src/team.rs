@@ -23,9 +23,9 @@ pub fn size(threads: Option<u32>) -> usize {
     if !isolated.is_ok_and(|isolated| isolated.is_truthy()) {
         return 1;
     }
-    let cores = (scope().navigator().hardware_concurrency() as u32).max(1);
-    // Shares are equal, and half of the count is often sibling threads or slower cores.
-    threads.unwrap_or((cores / 2).clamp(cores.min(2), MOST_BY_DEFAULT)) as usize
+    let cores = scope().navigator().hardware_concurrency() as u32;
+    // All wait for the slowest, so sibling threads, slow cores and the browser's own are left alone.
+    threads.unwrap_or((cores / 2).clamp(1, MOST_BY_DEFAULT)) as usize
 }
 
 /// A Worker that does not start is left out.
