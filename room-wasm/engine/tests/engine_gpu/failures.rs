@@ -44,7 +44,8 @@ fn a_lost_device_fails_steps_and_loads() {
 fn the_listed_sources_cover_every_kernel_and_are_valid() {
     let sources = shader_sources();
     for (name, source) in &sources {
-        let module = wgpu::naga::front::wgsl::parse_str(source);
+        // Browsers need the directive, and naga refuses it.
+        let module = wgpu::naga::front::wgsl::parse_str(&source.replace("enable subgroups;", ""));
         assert_eq!(module.unwrap_or_else(|error| panic!("{name}: {error}")).entry_points.len(), 1);
     }
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/gpu/wgsl")).unwrap() {
