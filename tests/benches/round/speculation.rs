@@ -9,8 +9,10 @@ use crate::interfaces::{HOSTS, Host};
 use crate::score::{Goal, Row};
 
 pub const ANSWER_TOKENS: u32 = 128;
-/// Each setting's best counts. A loss of 3% shows only in many.
-const TURNS: usize = 5;
+/// Each setting's best counts. A loss of 3% shows only in many, and one process can be steadily
+/// slower than the next by more than that.
+const STARTS: usize = 3;
+const TURNS: usize = 4;
 
 pub const COPY: &str = "\
 The lighthouse keeper climbed the stairs every evening at dusk. He trimmed the wick, polished the \
@@ -26,22 +28,26 @@ pub const PROSE: &str = "Write a long story about a fox who finds a door in the 
 impl Round {
     pub async fn speculation(&mut self) {
         for (run_in, place) in HOSTS {
-            let on = Host::start(&self.home, run_in, &["--speculate", "auto"]).await;
-            let off = Host::start(&self.home, run_in, &["--speculate", "off"]).await;
-            for (kind, prompt, goal) in [("A copy", COPY, 2.0), ("Free prose", PROSE, 0.97)] {
-                let (mut best, mut text) = ([0.0f64; 2], None);
-                for _ in 0..TURNS {
-                    for (host, best) in [&on, &off].into_iter().zip(&mut best) {
+            let mut cases = [("A copy", COPY, 2.0), ("Free prose", PROSE, 0.97)]
+                .map(|case| (case, [0.0f64; 2], None));
+            for _ in 0..STARTS {
+                let on = Host::start(&self.home, run_in, &["--speculate", "auto"]).await;
+                let off = Host::start(&self.home, run_in, &["--speculate", "off"]).await;
+                for ((_, prompt, _), best, text) in &mut cases {
+                    for (side, host) in [&on, &off].into_iter().enumerate().cycle().take(2 * TURNS)
+                    {
                         let (rate, answer) = decode(host, prompt).await;
                         assert_eq!(text.get_or_insert(answer.clone()), &answer, "the texts differ");
-                        *best = best.max(rate);
+                        best[side] = best[side].max(rate);
                     }
                 }
+            }
+            for ((kind, prompt, goal), [on, off], text) in cases {
                 let share = 100.0 * copied(&text.unwrap_or_default(), prompt);
                 let measure =
                     format!("{kind} ({share:.0}% from the prompt): decode with speculation");
-                let row = Row::new(place, measure, best[0]);
-                self.score.add(row.against("without", Some(best[1]), Goal::AtLeast(goal)));
+                let row = Row::new(place, measure, on);
+                self.score.add(row.against("without", Some(off), Goal::AtLeast(goal)));
             }
         }
     }
