@@ -7,10 +7,11 @@ use futures::{Stream, StreamExt};
 use pooled_engine::{Device, LoadedStage, Model, Source, StagePlan};
 use pooled_protocol::pool::{Assignment, Culprit, PeerFrame, Shape};
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{Phase, Progress};
+use pooled_protocol::view::Progress;
 use web_time::Instant;
 
 use crate::budget::{self, Limit};
+use crate::loading::load_plan;
 use crate::runner::throttled;
 
 pub struct Layers {
@@ -64,7 +65,7 @@ impl Layers {
         if self.wants_draft
             && let Some(drafting) = budget::with_draft(&self.model, plan, self.limit)
         {
-            match self.load_plan(files, &drafting, progress).await {
+            match self.load_with_caches(files, &drafting, progress).await {
                 Err(problem) if problem.code == Code::OutOfMemory => {}
                 // A fault of the trunk shows again.
                 Err(problem) if problem.code == Code::ModelDamaged => {
@@ -74,17 +75,19 @@ impl Layers {
             }
         }
         let notice = format!("{cause} the model's draft layer, so answers may be slower.");
-        Ok((self.load_plan(files, plan, progress).await?, self.wants_draft.then_some(notice)))
+        Ok((
+            self.load_with_caches(files, plan, progress).await?,
+            self.wants_draft.then_some(notice),
+        ))
     }
 
-    async fn load_plan(
+    async fn load_with_caches(
         &self,
         files: &impl Source,
         plan: &StagePlan,
         progress: &impl Fn(Progress),
     ) -> Result<LoadedStage, Problem> {
-        let loaded = |done, total| progress(Progress { phase: Phase::Loading, done, total });
-        let mut stage = LoadedStage::load(&self.model, files, plan, &self.device, loaded).await?;
+        let mut stage = load_plan(&self.model, files, plan, &self.device, progress).await?;
         // Last, so that they never cost the model its context.
         budget::allocate(&mut stage, &self.model, plan, self.limit.bytes_with_extras()).await?;
         Ok(stage)

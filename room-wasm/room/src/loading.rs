@@ -196,7 +196,7 @@ pub async fn measure(
     bench::run(&model, &mut stage, &device, sizes).await
 }
 
-async fn load_plan(
+pub(crate) async fn load_plan(
     model: &Model,
     files: &impl Source,
     plan: &StagePlan,

@@ -154,10 +154,10 @@ impl Room {
             }
             _ => false,
         };
-        let new = table.best_deal(&players).filter(|new| new != now && is_better(new));
         // A newcomer is weighed again once its link has been timed.
         let is_timed = players[1..].iter().all(|player| self.pool.mesh.link(player.id).is_some());
         if is_timed || table.wish == Some(Wish::Host) {
+            let new = table.best_deal(&players).filter(|new| new != now && is_better(new));
             self.pool.table.as_mut().expect("a model is open").wish = None;
             new.into_iter().for_each(|deal| self.begin_deal(deal));
         }
