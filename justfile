@@ -8,7 +8,7 @@ sdk := env("POOLED_DEV_CACHE", target) / "node"
 
 # Selecting the whole workspace gives every recipe the same features, so nothing is built twice.
 native := "--locked --release --workspace"
-wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-web -p pooled-room-wasm"
+wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-web -p pooled-code -p pooled-room-wasm"
 
 with_fixtures := "model=$(" + quote(pooled) + ' pull smollm2-135m) && POOLED_TEST_MODEL="$model" POOLED_TEST_NODE=' + quote(sdk)
 

@@ -14,9 +14,9 @@ use wasmparser::{Validator, WasmFeatures};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const RUNTIME: &str = "pooled_room_wasm";
-const BUNDLES: [&str; 3] = ["pooled_web_guest", "pooled_web_host", RUNTIME];
+const BUNDLES: [&str; 4] = ["pooled_web_guest", "pooled_web_host", "pooled_code", RUNTIME];
 const RELAXED_KERNELS: &str = "pooled_engine::cpu::isa::relaxed";
-const STATIC_FOLDERS: [&str; 2] = ["../web/static", "../room-wasm/static"];
+const STATIC_FOLDERS: [&str; 3] = ["../web/static", "../web/code/static", "../room-wasm/static"];
 const SOURCES: [&str; 4] = ["../protocol", "../room-wasm", "../web", "../Cargo.lock"];
 
 fn main() -> Result<()> {
@@ -53,7 +53,8 @@ fn build_bundles(target_dir: &Path) -> Result<PathBuf> {
     SOURCES.iter().for_each(|source| watch(Path::new(source)));
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.args(["build", "--locked", "--profile", "wasm", "--target", TARGET]);
-    cargo.args(["-p", "pooled-web", "-p", "pooled-room-wasm", "--target-dir"]).arg(target_dir);
+    cargo.args(["-p", "pooled-web", "-p", "pooled-code", "-p", "pooled-room-wasm"]);
+    cargo.arg("--target-dir").arg(target_dir);
     // The outer build's flags are for the native target, and would hide `.cargo/config.toml`.
     for outer in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(outer);

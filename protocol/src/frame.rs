@@ -6,12 +6,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::chat::{ChatUpdate, Wish};
 use crate::event::Event;
 use crate::options::{ModelOptions, Split};
 use crate::pool::{DeviceId, Pledge};
 use crate::problem::Problem;
 use crate::request::Request;
-use crate::view::{ChatUpdate, MemberId, Role, RoomView, TurnId};
+use crate::saved::Save;
+use crate::settings::Settings;
+use crate::sharing::{Card, Showcase};
+use crate::view::{ApiRequestView, MemberId, Role, RoomView, TurnId};
 
 /// Chosen by the asker, and unique among its open requests.
 pub type RequestId = u64;
@@ -29,11 +33,11 @@ pub enum ToHost {
         id: RequestId,
         request: Box<Request>,
     },
-    /// Queues a question for the shared chat. Its `Reply` is `Accepted` or `Failed`; the answer
-    /// goes to everyone as `Chat`.
+    /// Queues a question for the chat. Its `Reply` is `Accepted`, and `Started` at its turn, or
+    /// `Failed`; the answer goes to its audience as `Chat`.
     Chat {
         id: RequestId,
-        question: String,
+        wish: Wish,
     },
     /// Withdraws one's own request. No more replies to it are owed.
     Cancel {
@@ -51,14 +55,31 @@ pub enum ToHost {
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
+    /// The host's clears the whole chat, and a member's its own thread, where it has one.
+    NewChat,
+    /// Lists this link's project in the room's view, or with `None` takes it off.
+    Showcase(Option<Showcase>),
+    Share(Card),
+    /// For another member's Code mode. It is dropped if that member has left.
+    Post {
+        to: MemberId,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
     /// The rest are the host's alone.
     Admit {
         member: MemberId,
         allow: bool,
     },
     SetOpenDoor(bool),
+    /// Bars the member's key and ends its turns. With an open door it also rotates the invite.
+    Kick(MemberId),
+    /// Voids the invite for all but those who have been admitted.
+    Rotate,
+    Configure(Settings),
+    /// Dismisses everyone, the host last.
+    EndRoom,
     StartModel(ModelOptions),
-    NewChat,
     /// Gives up the model that is on its way. What has been downloaded is kept.
     CancelModel,
     /// Lets a device lend, or ends its part.
@@ -100,6 +121,15 @@ pub enum ToMember {
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
+    /// A bridge's request has begun, grown or ended. Bridges are not sent it.
+    ApiRequest(Box<ApiRequestView>),
+    Post {
+        from: MemberId,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    /// Only for the page whose Worker hosts the room.
+    Save(Save),
 }
 
 /// What a newcomer says of itself.
@@ -107,6 +137,14 @@ pub enum ToMember {
 pub struct Introduction {
     pub name: String,
     pub kind: Kind,
+    /// The bytes that it means to lend.
+    pub pledge: Option<u64>,
+}
+
+impl Introduction {
+    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+        Self { name: name.into(), kind, pledge: None }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -117,6 +117,12 @@ impl ClaimToken {
     }
 }
 
+impl InviteSecret {
+    pub fn generate() -> Self {
+        Self(random())
+    }
+}
+
 impl PartialEq for InviteSecret {
     fn eq(&self, other: &Self) -> bool {
         self.0.ct_eq(&other.0).into()
@@ -124,6 +130,11 @@ impl PartialEq for InviteSecret {
 }
 
 impl Invite {
+    /// The same room's invite after a rotation.
+    pub fn with_secret(&self, secret: InviteSecret) -> Self {
+        Self { origin: self.origin.clone(), ticket: Ticket { secret, ..self.ticket.clone() } }
+    }
+
     /// The websocket of this room.
     pub fn relay_url(&self) -> String {
         format!("{}/relay/{}", self.origin.replacen("http", "ws", 1), self.ticket.room)

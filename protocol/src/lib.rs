@@ -4,7 +4,9 @@
 //! Everything is encoded with postcard, which goes by position: reordering a field or a variant
 //! changes the wire and needs a new [`VERSION`].
 
+pub mod agents;
 pub mod catalogue;
+pub mod chat;
 pub mod direct;
 pub mod event;
 pub mod frame;
@@ -18,6 +20,9 @@ pub mod pool;
 pub mod problem;
 pub mod relay;
 pub mod request;
+pub mod saved;
+pub mod settings;
+pub mod sharing;
 pub mod tab;
 pub mod view;
 pub mod weights;
@@ -25,7 +30,7 @@ pub mod weights;
 use serde::{Deserialize, Serialize};
 
 /// Peers and relays talk only to their own version.
-pub const VERSION: u16 = 2;
+pub const VERSION: u16 = 3;
 
 /// Milliseconds on a clock that never goes back. Its zero is arbitrary.
 pub type Millis = u64;

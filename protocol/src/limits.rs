@@ -12,11 +12,24 @@ pub const LOBBY_PLACES: usize = 8;
 pub const MAX_LINKS: usize = 64;
 /// Exchanges of the chat that a latecomer is sent.
 pub const HISTORY_FOR_LATECOMERS: usize = 20;
+/// What a link through the relay is sent of the chat when it opens: half of its backlog.
+pub const MAX_REPLAY_BYTES: usize = MAX_BACKLOG_BYTES / 2;
+/// The text of the whole chat. Beyond it the host must begin a new one, so none is lost unasked.
+pub const MAX_CHAT_BYTES: usize = 64 * 1024 * 1024;
+/// The host's own system prompt for the chat.
+pub const MAX_STYLE_CHARS: usize = 4_000;
 pub const MAX_NAME_CHARS: usize = 40;
 /// A question in the chat, which goes to every member's screen.
 pub const MAX_QUESTION_CHARS: usize = 100_000;
-/// How much of an API request's last message the host is shown.
+/// How much of an API request's last message, and of its answer, the host is shown.
 pub const API_EXCERPT_CHARS: usize = 2_000;
+/// Projects' cards that a room lists.
+pub const MAX_CARDS: usize = 3;
+pub const MAX_POST_BYTES: usize = 512 * 1024;
+/// Posts that one member is sent at once. They must not fill its backlog, which would end its link.
+pub const POST_BURST_BYTES: usize = 10 * 1024 * 1024;
+/// And from then on.
+pub const POST_BYTES_A_SECOND: usize = 512 * 1024;
 
 /// A context is a multiple of this.
 pub const CONTEXT_STEP: u32 = 256;

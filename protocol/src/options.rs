@@ -59,6 +59,8 @@ pub enum ModelName {
     },
     /// A GGUF file or a safetensors folder on the machine that runs `pooled`.
     Path(String),
+    /// The name of a file or folder that the host has picked in its page.
+    Picked(String),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,7 +169,7 @@ impl ModelName {
     pub fn entry(&self) -> Option<&'static catalogue::Entry> {
         match self {
             Self::Catalogue(id) => catalogue::find(id),
-            Self::Hub { .. } | Self::Path(_) => None,
+            Self::Hub { .. } | Self::Path(_) | Self::Picked(_) => None,
         }
     }
 
@@ -230,7 +232,7 @@ pub fn is_plain_segment(part: &str) -> bool {
 impl fmt::Display for ModelName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Catalogue(name) | Self::Path(name) => f.write_str(name),
+            Self::Catalogue(name) | Self::Path(name) | Self::Picked(name) => f.write_str(name),
             Self::Hub { repo, file: None } => write!(f, "hf:{repo}"),
             Self::Hub { repo, file: Some(file) } => write!(f, "hf:{repo}/{file}"),
         }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Millis;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
@@ -59,6 +61,14 @@ pub enum Code {
         missing: u64,
     },
     DeviceLost,
+    Kicked,
+    ApiOff,
+    /// The upstream server cannot be reached, or has failed.
+    UpstreamFailed,
+    /// It takes no request for this long.
+    UpstreamBusy {
+        wait: Millis,
+    },
 }
 
 impl Problem {
@@ -142,6 +152,10 @@ impl Code {
             Self::BadRequest => "bad_request",
             Self::Stopped => "stopped",
             Self::DeviceLost => "device_lost",
+            Self::Kicked => "kicked",
+            Self::ApiOff => "api_off",
+            Self::UpstreamFailed => "upstream_failed",
+            Self::UpstreamBusy { .. } => "upstream_busy",
             Self::Internal => "internal",
         }
     }

@@ -22,6 +22,8 @@ pub struct Request {
     pub sampling: Sampling,
     /// For each choice, reasoning included. The context that is left caps it.
     pub max_tokens: u32,
+    /// Leaves reasoning out of `max_tokens`, so that only the context bounds it.
+    pub reasoning_is_extra: bool,
     pub stops: Vec<String>,
     /// Answers to generate in turn from one prefill.
     pub choices: u8,
@@ -141,6 +143,7 @@ impl Request {
             reasoning: None,
             sampling: Sampling::default(),
             max_tokens: DEFAULT_ANSWER_TOKENS,
+            reasoning_is_extra: false,
             stops: Vec::new(),
             choices: 1,
             logprobs: None,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agents::ApiAddress;
 use crate::direct::DirectOptions;
 use crate::frame::ToHost;
 use crate::invite::{DeviceKey, HostSecret, Invite};
@@ -9,6 +10,8 @@ use crate::link::LinkEvent;
 use crate::options::{ExecutorChoice, ModelName, ModelOptions};
 use crate::pool::{Needs, Pledge};
 use crate::problem::{Code, Problem};
+use crate::saved::SavedRoom;
+use crate::sharing::PostedCard;
 
 /// `GET /site.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,8 @@ pub struct Site {
     pub hub: String,
     /// The origin for invites, where it is not the page's own: the address under `--lan`.
     pub invite_origin: Option<String>,
+    /// The bridge of `pooled up`.
+    pub api: Option<ApiAddress>,
 }
 
 impl Site {
@@ -48,6 +53,8 @@ pub enum ToWorker {
         open_door: bool,
         open_lending: bool,
         direct: DirectOptions,
+        /// Its switches hold over those above.
+        saved: Option<Box<SavedRoom>>,
     },
     /// The page is a member with the host's role, on a link that needs no relay.
     Frame(ToHost),
@@ -81,6 +88,17 @@ pub enum FromWorker {
     Survey(Survey),
     /// Why a model could not be removed.
     NotRemoved(Problem),
+}
+
+/// From the page to Code mode's module, which answers with [`ToHost`] frames.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum ToCode {
+    /// What the page hears from its link, but for the chat and the replies that are its own.
+    Link(LinkEvent),
+    /// Whether Code mode is on screen.
+    Shown(bool),
+    OpenCard(PostedCard),
+    DownloadCard(PostedCard),
 }
 
 /// A member's wish to lend its device, on a second link with its key.

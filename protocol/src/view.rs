@@ -5,11 +5,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::Millis;
-use crate::event::{Ending, Usage};
+use crate::chat::Conclusion;
 use crate::frame::Kind;
+use crate::invite::InviteSecret;
 use crate::options::Split;
 use crate::pool::DeviceId;
 use crate::problem::Problem;
+use crate::settings::Settings;
+use crate::sharing::{PostedCard, Showcase};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MemberId(pub u32);
@@ -28,12 +31,25 @@ pub enum Role {
 pub struct RoomView {
     pub model: ModelState,
     pub members: Vec<MemberView>,
-    /// The running turn first, then those that wait, in order.
+    /// The running turns first, then those that wait, in order.
     pub turns: Vec<TurnView>,
     /// Empty except for the host.
     pub lobby: Vec<Newcomer>,
     pub open_door: bool,
     pub pool: PoolView,
+    pub settings: Settings,
+    /// The secret of today's invite: for the host, and for a member who came with it.
+    pub invite: Option<InviteSecret>,
+    /// The last few, the newest last.
+    pub cards: Vec<PostedCard>,
+    /// Where another server runs the model, which then cannot be changed or lent to.
+    pub upstream: Option<UpstreamView>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UpstreamView {
+    /// Generations at once, 1 or more.
+    pub parallel: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -156,6 +172,9 @@ pub struct MemberView {
     pub id: MemberId,
     pub name: String,
     pub role: Role,
+    /// The requests of a bridge that have been queued.
+    pub requests: u32,
+    pub showcase: Option<Showcase>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -164,15 +183,17 @@ pub struct Newcomer {
     pub name: String,
     pub kind: Kind,
     pub digits: u32,
+    /// The bytes that it means to lend.
+    pub pledge: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TurnView {
     pub id: TurnId,
     pub asker: MemberId,
-    /// The program behind an API request; `None` for the chat.
+    /// The program behind a request, a bridge's client or Code mode; `None` for the chat.
     pub client: Option<String>,
-    /// The start of the question. An API request's is sent to the host alone, and none to a bridge.
+    /// The start of the question, for those who may read it. Code mode's has none.
     pub excerpt: Option<String>,
     pub state: TurnState,
 }
@@ -184,45 +205,31 @@ pub enum TurnState {
     Answering,
 }
 
-/// A change to the shared chat. Pieces and endings belong to the exchange last begun.
+/// A bridge's turn, from its start.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum ChatUpdate {
-    Cleared,
-    /// A new exchange; for a latecomer, also one that is under way or over.
-    Exchange(Exchange),
-    Reasoning(String),
-    Text(String),
-    Ended(Conclusion),
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Exchange {
+pub struct ApiRequestView {
     pub turn: TurnId,
-    pub asker: MemberId,
-    pub asker_name: String,
-    pub question: String,
-    pub reasoning: String,
-    pub answer: String,
-    /// Earlier exchanges that had to leave the prompt for this one to fit.
-    pub forgotten: u32,
-    /// `None` while the answer streams.
+    pub bridge: MemberId,
+    pub client: String,
+    /// In tokens.
+    pub prompt: Option<u32>,
+    /// `None` for those who may not read it.
+    pub text: Option<ApiText>,
+    /// `None` while it runs.
     pub conclusion: Option<Conclusion>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Conclusion {
-    Answered { ending: Ending, usage: Usage },
-    Failed(Problem),
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ApiText {
+    /// The start of the last user message.
+    pub question: String,
+    /// The end of the answer so far, with the names of the tools that it calls.
+    pub answer: String,
 }
 
-impl Exchange {
-    /// Takes an update that continues this exchange. Host and page keep their copies alike by it.
-    pub fn extend(&mut self, update: &ChatUpdate) {
-        match update {
-            ChatUpdate::Reasoning(text) => self.reasoning.push_str(text),
-            ChatUpdate::Text(text) => self.answer.push_str(text),
-            ChatUpdate::Ended(conclusion) => self.conclusion = Some(conclusion.clone()),
-            ChatUpdate::Cleared | ChatUpdate::Exchange(_) => {}
-        }
+impl RoomView {
+    /// How many turns can run at once.
+    pub fn parallel(&self) -> u32 {
+        self.upstream.map_or(1, |upstream| upstream.parallel)
     }
 }

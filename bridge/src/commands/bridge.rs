@@ -61,7 +61,7 @@ impl Api {
         let ((frames, to_host), (heard, events)) = (unbounded(), unbounded());
         let bridge = Bridge::new(self.config.clone(), RoomLink { frames, events });
         let url = invite.relay_url();
-        let end = MemberEnd::new(invite.ticket, key, Introduction { name, kind: Kind::Bridge });
+        let end = MemberEnd::new(invite.ticket, key, Introduction::new(name, Kind::Bridge));
         let link = link::run(end, &TokioNetwork, &url, to_host, |e| _ = heard.unbounded_send(e));
 
         let (stop, stopped) = tokio::sync::oneshot::channel();

@@ -40,7 +40,7 @@ impl Pair {
         let secret = HostSecret::generate();
         let mut ticket = secret.ticket();
         alter(&mut ticket);
-        let introduction = Introduction { name: "Guest".into(), kind: Kind::Person };
+        let introduction = Introduction::new("Guest", Kind::Person);
         Self {
             now: 0,
             host: HostEnd::new(&secret),

@@ -110,7 +110,7 @@ impl<F: Fn(LinkEvent)> RelayWatch<'_, F> {
             link: LinkId::LOCAL,
             key: secret.owner_key().public(),
             secret: secret.ticket().secret,
-            introduction: Introduction { name: name.clone(), kind: Kind::Person },
+            introduction: Introduction::new(name.clone(), Kind::Person),
         }
     }
 

@@ -22,7 +22,7 @@ pub fn through_relay(
 ) -> Frames {
     let (frames, outgoing) = unbounded();
     let url = invite.relay_url();
-    let end = MemberEnd::new(invite.ticket, key, Introduction { name, kind: Kind::Person });
+    let end = MemberEnd::new(invite.ticket, key, Introduction::new(name, Kind::Person));
     spawn_local(async move { link::run(end, &BrowserNetwork, &url, outgoing, on_event).await });
     // The link says goodbye when its frames end, which frees this member's places at once.
     let closing = frames.clone();

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use pooled_generate::{Job, Vocabulary};
-use pooled_protocol::event::Event;
+use pooled_protocol::event::{Count, Event};
+use pooled_protocol::invite::PublicKey;
 use pooled_protocol::model::TextAssets;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::pool::{Assignment, DeviceId, Lap, Needs, PeerFrame, Pledge, Shape};
 use pooled_protocol::problem::Problem;
-use pooled_protocol::view::{ModelView, Progress};
+use pooled_protocol::request::Request;
+use pooled_protocol::view::{ModelView, Progress, TurnId, UpstreamView};
 use pooled_protocol::weights::{Manifest, WeightsFrame};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,37 @@ pub enum Order {
     Generate(Box<Job>),
     Stop,
     Ring(RingOrder),
+    Upstream(UpstreamOrder),
+}
+
+/// For a runner that has another server generate. It is sent no other order.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum UpstreamOrder {
+    /// Checks and counts. It is answered with one `Counted`.
+    Count {
+        ticket: u64,
+        request: Box<Request>,
+    },
+    /// Answered with `Event`s after `Started`, up to a last one. Several may run at once.
+    Generate {
+        turn: TurnId,
+        /// With the request's scope, whose cached prefixes it may reuse.
+        owner: PublicKey,
+        request: Box<Request>,
+        /// Whether to wait out a rate limit. A bridge is told of it, and orders its own requests.
+        is_patient: bool,
+    },
+    /// A last event is still owed, unless it has been sent.
+    Stop(TurnId),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum UpstreamReport {
+    /// The first report, and again whenever the server goes or returns.
+    Model(UpstreamView, Result<ModelView, Problem>),
+    /// With the warnings of what the server will not be sent. A count may exceed the context.
+    Counted { ticket: u64, outcome: Result<(Count, Vec<String>), Problem> },
+    Event(TurnId, Event),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,6 +89,7 @@ pub enum Report {
     Timed(Timing),
     /// The runner is gone, and owes nothing more.
     Crashed(Problem),
+    Upstream(UpstreamReport),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

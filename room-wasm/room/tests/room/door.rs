@@ -40,7 +40,7 @@ fn a_denied_newcomer_is_dismissed() {
 #[test]
 fn an_open_door_still_needs_the_secret() {
     let mut table = Table::ready();
-    let introduction = Introduction { name: "Stranger".into(), kind: Kind::Person };
+    let introduction = Introduction::new("Stranger", Kind::Person);
     let link = table.join_with(DeviceKey::generate().public(), InviteSecret([0; 16]), introduction);
     table.ask(link, "Hi");
     assert!(matches!(table.heard(link), [ToMember::Dismissed(p)] if p.code == Code::InviteInvalid));

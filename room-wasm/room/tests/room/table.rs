@@ -92,7 +92,7 @@ impl Table {
     }
 
     pub fn join_as(&mut self, key: PublicKey, name: &str, kind: Kind) -> LinkId {
-        self.join_with(key, self.secret.ticket().secret, Introduction { name: name.into(), kind })
+        self.join_with(key, self.secret.ticket().secret, Introduction::new(name, kind))
     }
 
     pub fn join_with(

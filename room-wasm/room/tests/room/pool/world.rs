@@ -153,7 +153,7 @@ impl World {
             join(pooled_room::host(hosting, &net, page, runner, net.direct()), serving).await;
         }));
         let (net, heard) = (world.net.clone(), Rc::clone(&world.heard));
-        let introduction = Introduction { name: "Bridge".into(), kind: Kind::Bridge };
+        let introduction = Introduction::new("Bridge", Kind::Bridge);
         let end = MemberEnd::new(world.secret.ticket(), DeviceKey::generate(), introduction);
         world.tasks.push(Task::new(async move {
             let hear = |event| heard.borrow_mut().on_asker(net.clock.now(), event);

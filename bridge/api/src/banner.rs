@@ -1,10 +1,9 @@
 //! What the bridge says of itself, in the terminal and at `GET /`.
 
-mod agents;
-
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use self::agents::Agents;
+use pooled_protocol::agents::{Agents, ApiAddress};
+
 use crate::config::is_loopback;
 use crate::models::public_id;
 use crate::{Config, Status};
@@ -28,9 +27,10 @@ pub fn banner(status: &Status, config: &Config, address: SocketAddr) -> String {
         ("API key", key.into()),
     ];
     let rows = rows.map(|(label, value)| format!("{label:<15}{value}\n")).concat();
-    let needs_token = config.token.is_some();
-    let agents = status.context().map(|context| Agents { origin, context, needs_token }.settings());
-    rows + "The room's host can see every prompt and answer.\n" + &agents.unwrap_or_default()
+    let api = ApiAddress { origin, needs_token: config.token.is_some() };
+    let recipes = status.context().map(|context| Agents { api, context }.recipes());
+    let agents: String = recipes.iter().flatten().map(|recipe| format!("\n{recipe}")).collect();
+    rows + "The room's host can see every prompt and answer.\n" + &agents
 }
 
 fn model(status: &Status) -> String {
