@@ -1,5 +1,6 @@
 //! The question being typed. One that never gets its turn comes back to it.
 
+use pooled_protocol::chat::Wish;
 use pooled_protocol::event::Event;
 use pooled_protocol::frame::{RequestId, ToHost};
 use pooled_protocol::limits::{MAX_QUESTION_CHARS, MAX_WAITING, MAX_WAITING_PER_MEMBER};
@@ -42,7 +43,7 @@ impl Draft {
         self.text.clear();
         self.last_id += 1;
         self.unanswered.push((self.last_id, question.clone()));
-        Some(ToHost::Chat { id: self.last_id, question })
+        Some(ToHost::Chat { id: self.last_id, wish: Wish::Ask(question) })
     }
 
     /// The asker is taking back a waiting question, and so needs neither it nor a word of it.

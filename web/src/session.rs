@@ -55,9 +55,8 @@ impl Session {
                 self.standing = Standing::Admitted { you, role };
             }
             LinkEvent::Frame(ToMember::Room(room)) => self.room = Some(*room),
-            LinkEvent::Frame(ToMember::Lending(_) | ToMember::Tunnel { .. }) => {}
             LinkEvent::Frame(ToMember::Refused(problem)) => self.refusal = Some(problem),
-            LinkEvent::Frame(ToMember::Chat(_) | ToMember::Reply { .. }) => {}
+            LinkEvent::Frame(_) => {}
         }
     }
 

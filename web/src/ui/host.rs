@@ -52,7 +52,7 @@ fn connect(site: Site, secret: HostSecret, choices: Choices) -> Room {
     // For as long as the tab is open.
     std::mem::forget(Awake::new());
     let Choices { open_door, open_lending, direct, .. } = choices;
-    let opening = ToWorker::Host { site, secret, name, open_door, open_lending, direct };
+    let opening = ToWorker::Host { site, secret, name, open_door, open_lending, direct, saved: None };
     Room::connect(|hear| link::to_worker(opening, hear))
 }
 

@@ -1,3 +1,4 @@
+use pooled_protocol::chat::Wish;
 use pooled_protocol::event::{Count, Event};
 use pooled_protocol::frame::{RequestId, ToHost};
 use pooled_protocol::limits::MAX_QUESTION_CHARS;
@@ -10,7 +11,7 @@ use crate::session::turn;
 fn submit(draft: &mut Draft, text: &str) -> Option<(RequestId, String)> {
     draft.text = text.into();
     match draft.submit()? {
-        ToHost::Chat { id, question } => Some((id, question)),
+        ToHost::Chat { id, wish: Wish::Ask(question) } => Some((id, question)),
         other => panic!("a draft became {other:?}"),
     }
 }

@@ -1,6 +1,5 @@
 //! The page's pure parts. What they look like in a browser is tested with the whole system.
 
-mod chat;
 mod draft;
 mod markdown;
 mod pool;

@@ -32,6 +32,8 @@ fn room() -> RoomView {
         id: MemberId(id),
         name: name.into(),
         role: Role::Member,
+        requests: 0,
+        showcase: None,
     };
     let running = |id, layers| device(id, DeviceState::Running, layers);
     let spare = device(3, DeviceState::Spare, 0..0);

@@ -39,7 +39,7 @@ pub fn view(room: Room) -> AnyView {
 }
 
 fn requests(room: &RoomView) -> Vec<Request> {
-    let newcomer = |&Newcomer { id, ref name, kind, digits }| {
+    let newcomer = |&Newcomer { id, ref name, kind, digits, .. }| {
         let wish = match kind {
             Kind::Person => "wants to join",
             Kind::Bridge => "wants to connect as an API bridge",

@@ -60,7 +60,7 @@ fn facts(ModelView { device, context, notices, .. }: ModelView, is_host: bool) -
 fn members(room: Room) -> AnyView {
     let members = room.view(|room| room.members.clone());
     let you = room.select(|session| session.you());
-    let row = move |MemberView { id, name, role }| {
+    let row = move |MemberView { id, name, role, .. }| {
         let role = match role {
             Role::Host => Some("host"),
             Role::Bridge => Some("API bridge"),

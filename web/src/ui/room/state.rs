@@ -1,16 +1,15 @@
 //! The room's state as signals. Each part of the screen watches only the slice that it draws.
 
-use std::ops::Range;
-
 use leptos::html::Textarea;
 use leptos::prelude::*;
+use pooled_protocol::chat::{ChatUpdate, Exchange, ExchangeId, Transcript};
 use pooled_protocol::frame::{ToHost, ToMember};
 use pooled_protocol::link::LinkEvent;
-use pooled_protocol::view::{ChatUpdate, Exchange, ModelState, RoomView};
+use pooled_protocol::view::{ModelState, RoomView};
 
 use crate::browser::link::Frames;
 use crate::browser::stored;
-use crate::chat::{Change, Chat};
+use crate::chat;
 use crate::draft::Draft;
 use crate::session::Session;
 
@@ -24,7 +23,7 @@ pub struct Room {
     pub model: Memo<Option<ModelState>>,
     /// Whether the transcript keeps its end in view.
     pub following: StoredValue<bool>,
-    chat: StoredValue<Chat>,
+    chat: StoredValue<Transcript>,
     reshaped: Trigger,
     grown: Trigger,
     frame_requested: StoredValue<bool>,
@@ -78,15 +77,19 @@ impl Room {
         Memo::new(move |_| self.session.read().room.as_ref().map(&slice).unwrap_or_default())
     }
 
-    pub fn exchanges(self) -> Range<usize> {
+    pub fn exchanges(self) -> Vec<ExchangeId> {
         self.reshaped.track();
-        self.chat.read_value().numbers()
+        self.chat.read_value().exchanges().iter().map(|it| it.id).collect()
     }
 
     /// Reads an exchange, and whether it streams. One that is over never wakes its reader again.
-    pub fn exchange<T: Default>(self, number: usize, read: impl Fn(&Exchange, bool) -> T) -> T {
+    pub fn exchange<T: Default>(
+        self,
+        number: ExchangeId,
+        read: impl Fn(&Exchange, bool) -> T,
+    ) -> T {
         let chat = self.chat.read_value();
-        let streaming = chat.is_streaming(number);
+        let streaming = chat.get(number).is_some_and(|it| it.conclusion.is_none());
         if streaming {
             self.reshaped.track();
             self.grown.track();
@@ -114,8 +117,8 @@ impl Room {
             }
             LinkEvent::Lost(_) | LinkEvent::Ended(_) => {
                 self.draft.write().recall();
-                self.chat.write_value().interrupt();
-                self.reshaped.notify();
+                let ends = chat::interruptions(&self.chat.read_value());
+                ends.into_iter().for_each(|end| self.hear_chat(end));
                 self.session.write().hear(event);
             }
             event => self.session.write().hear(event),
@@ -124,11 +127,11 @@ impl Room {
 
     /// Text is drawn at most once a frame. A hidden tab has no frames, so all else is drawn at once.
     fn hear_chat(self, update: ChatUpdate) {
-        let change = self.chat.write_value().apply(update);
-        match change {
-            Change::Shape => self.reshaped.notify(),
-            Change::Text if self.frame_requested.get_value() => {}
-            Change::Text => {
+        self.chat.write_value().apply(&update);
+        match matches!(update, ChatUpdate::Text(..) | ChatUpdate::Reasoning(..)) {
+            false => self.reshaped.notify(),
+            true if self.frame_requested.get_value() => {}
+            true => {
                 self.frame_requested.set_value(true);
                 request_animation_frame(move || {
                     self.frame_requested.set_value(false);

@@ -2,7 +2,7 @@
 
 use leptos::html::Div;
 use leptos::prelude::*;
-use pooled_protocol::view::Conclusion;
+use pooled_protocol::chat::{Conclusion, ExchangeId};
 
 use super::Room;
 use crate::ui::parts::problem;
@@ -47,7 +47,7 @@ pub fn view(room: Room, stage: AnyView) -> AnyView {
     transcript.into_any()
 }
 
-fn exchange(room: Room, number: usize) -> AnyView {
+fn exchange(room: Room, number: ExchangeId) -> AnyView {
     let (name, question, forgotten) = untrack(|| {
         room.exchange(number, |it, _| (it.asker_name.clone(), it.question.clone(), it.forgotten))
     });
@@ -72,7 +72,7 @@ fn exchange(room: Room, number: usize) -> AnyView {
     article.into_any()
 }
 
-fn reasoning(room: Room, number: usize) -> AnyView {
+fn reasoning(room: Room, number: ExchangeId) -> AnyView {
     let reasons =
         Memo::new(move |_| room.exchange(number, |it, _| !it.reasoning.trim().is_empty()));
     let label = move || {
