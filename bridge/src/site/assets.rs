@@ -20,6 +20,11 @@ struct Asset {
 
 const ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
+/// The page around a preview of Code mode. It carries the policy that keeps its app off the network.
+const WRAPPER: &str = "preview.html";
+/// What a page cannot ask for itself: an opaque origin however it is opened, and no foreign parent.
+const WRAPPER_POLICY: &str = "sandbox allow-scripts allow-forms; frame-ancestors 'self'";
+
 pub fn router(site: &Site) -> Router {
     let page = get(async |headers: HeaderMap| serve("index.html", &headers));
     let asset = get(async |Path(name): Path<String>, headers: HeaderMap| serve(&name, &headers));
@@ -33,11 +38,21 @@ pub fn router(site: &Site) -> Router {
             HeaderValue::from_static(value),
         )
     };
+    let wrapper = get(async |headers: HeaderMap| {
+        // The last two cover what no content policy does: preconnects, look-ups and WebRTC.
+        let confinement = [
+            ("content-security-policy", WRAPPER_POLICY),
+            ("connection-allowlist", "()"),
+            ("x-dns-prefetch-control", "off"),
+        ];
+        (confinement, serve(WRAPPER, &headers))
+    });
     router
         .route("/assets/{name}", asset)
+        .layer(SetResponseHeaderLayer::overriding(CONTENT_SECURITY_POLICY, policy))
+        .route(&format!("/assets/{WRAPPER}"), wrapper)
         .layer(header("cross-origin-opener-policy", "same-origin"))
         .layer(header("cross-origin-embedder-policy", "require-corp"))
-        .layer(SetResponseHeaderLayer::overriding(CONTENT_SECURITY_POLICY, policy))
 }
 
 fn content_policy(site: &Site) -> String {
@@ -46,8 +61,8 @@ fn content_policy(site: &Site) -> String {
     let hub = hub.map(|hub| format!(" https: {}", hub.origin().ascii_serialization()));
     format!(
         "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; \
-         img-src 'self'; worker-src 'self'; connect-src 'self'{}; base-uri 'none'; \
-         form-action 'none'; frame-ancestors 'none'",
+         img-src 'self'; worker-src 'self'; frame-src 'self'; connect-src 'self'{}; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         hub.unwrap_or_default()
     )
 }
