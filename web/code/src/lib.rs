@@ -2,3 +2,7 @@
 //! tab is first opened.
 
 pub mod files;
+pub mod archive;
+pub mod preview;
+pub mod sharing;
+pub mod templates;
