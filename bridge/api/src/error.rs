@@ -3,6 +3,7 @@
 use axum::http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Json, Response};
+use pooled_protocol::Millis;
 use pooled_protocol::problem::{Code, Problem};
 use serde_json::{Value, json};
 
@@ -32,6 +33,11 @@ pub enum Cause {
     },
     TooLarge,
     QueueFull,
+    /// The room's upstream server takes no request for this long.
+    UpstreamBusy {
+        wait: Millis,
+    },
+    UpstreamFailed,
     Internal,
     /// Worth another try.
     Unavailable,
@@ -116,7 +122,11 @@ impl From<Problem> for ApiError {
             | Code::RoomShort
             | Code::PledgesShort { .. }
             | Code::DeviceLost => Cause::Unavailable,
-            Code::Stopped | Code::Denied | Code::Forbidden => Cause::Stopped,
+            Code::Stopped | Code::Denied | Code::Forbidden | Code::Kicked | Code::ApiOff => {
+                Cause::Stopped
+            }
+            Code::UpstreamBusy { wait } => Cause::UpstreamBusy { wait },
+            Code::UpstreamFailed => Cause::UpstreamFailed,
             _ => Cause::Internal,
         };
         Self::new(cause, problem.message)
@@ -137,7 +147,10 @@ impl Cause {
             Self::NotFound => (404, INVALID, Some("not_found")),
             Self::WrongMethod { .. } => (405, INVALID, Some("method_not_allowed")),
             Self::TooLarge => (413, INVALID, Some("request_too_large")),
-            Self::QueueFull => (429, "rate_limit_exceeded", Some("rate_limit_exceeded")),
+            Self::QueueFull | Self::UpstreamBusy { .. } => {
+                (429, "rate_limit_exceeded", Some("rate_limit_exceeded"))
+            }
+            Self::UpstreamFailed => (502, "server_error", Some("upstream_failed")),
             Self::Internal => (500, "server_error", Some("server_error")),
             Self::Unavailable | Self::Stopped | Self::TooManyConnections => {
                 (503, "server_error", Some("service_unavailable"))
@@ -155,6 +168,8 @@ impl Cause {
             Self::NotFound => (404, "not_found_error"),
             Self::WrongMethod { .. } => (405, INVALID),
             Self::TooLarge => (413, "request_too_large"),
+            Self::UpstreamBusy { .. } => (429, "rate_limit_error"),
+            Self::UpstreamFailed => (502, "api_error"),
             Self::Internal => (500, "api_error"),
             Self::TooManyConnections => (503, "overloaded_error"),
             Self::Timeout => (504, "timeout_error"),
@@ -162,13 +177,16 @@ impl Cause {
         }
     }
 
-    fn header(self) -> Option<(HeaderName, &'static str)> {
+    fn header(self) -> Option<(HeaderName, String)> {
         match self {
-            Self::BadKey => Some((WWW_AUTHENTICATE, "Bearer")),
-            Self::WrongMethod { allow } => Some((ALLOW, allow)),
+            Self::BadKey => Some((WWW_AUTHENTICATE, "Bearer".into())),
+            Self::WrongMethod { allow } => Some((ALLOW, allow.into())),
+            Self::UpstreamBusy { wait } => {
+                Some((RETRY_AFTER, wait.div_ceil(1000).max(1).to_string()))
+            }
             // Codex gives up without it.
             Self::QueueFull | Self::Unavailable | Self::TooManyConnections => {
-                Some((RETRY_AFTER, "5"))
+                Some((RETRY_AFTER, "5".into()))
             }
             _ => None,
         }

@@ -15,7 +15,8 @@ use crate::harness::*;
 
 fn with_lender(state: DeviceState) -> LinkEvent {
     let LinkEvent::Frame(ToMember::Room(mut room)) = ready(Some(CONTEXT)) else { unreachable!() };
-    room.members.push(MemberView { id: MemberId(4), name: "Ann".into(), role: Role::Member });
+    let (id, name, role) = (MemberId(4), "Ann".into(), Role::Member);
+    room.members.push(MemberView { id, name, role, requests: 0, showcase: None });
     room.pool.devices.push(DeviceView {
         id: DeviceId(2),
         member: MemberId(4),
