@@ -62,24 +62,31 @@ impl Agents {
             (&self.api.origin, self.api.key(), self.context.saturating_add(CLAUDE_MARGIN));
         let output = output_limit(self.context);
         let text = format!(
-                "ANTHROPIC_BASE_URL={origin} ANTHROPIC_API_KEY={key} \\\n\
+            "ANTHROPIC_BASE_URL={origin} ANTHROPIC_API_KEY={key} \\\n\
                  ANTHROPIC_MODEL=pooled ANTHROPIC_DEFAULT_HAIKU_MODEL=pooled \\\n\
                  CLAUDE_CODE_MAX_CONTEXT_TOKENS={told} CLAUDE_CODE_MAX_OUTPUT_TOKENS={output} \\\n\
                  CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 \
                  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \\\n\
                  claude{flags}\n"
-            );
+        );
         let client = "Claude Code";
-        Recipe { client, place: None, warning: self.warning(client, first_prompt, before_output), text }
+        Recipe {
+            client,
+            place: None,
+            warning: self.warning(client, first_prompt, before_output),
+            text,
+        }
     }
 
     fn codex(&self) -> Recipe {
         let Self { api: ApiAddress { origin, .. }, context } = self;
-        let place =
-            Some(format!("put this in ~/.codex/config.toml and run POOLED_KEY={} codex", self.api.key()));
+        let place = Some(format!(
+            "put this in ~/.codex/config.toml and run POOLED_KEY={} codex",
+            self.api.key()
+        ));
         let compaction = codex_compaction(*context);
         let text = format!(
-                "model = \"pooled\"\n\
+            "model = \"pooled\"\n\
                  model_provider = \"pooled\"\n\
                  model_context_window = {context}\n\
                  model_auto_compact_token_limit = {compaction}\n\
@@ -88,8 +95,13 @@ impl Agents {
                  base_url = \"{origin}/v1\"\n\
                  wire_api = \"responses\"\n\
                  env_key = \"POOLED_KEY\"\n"
-            );
-        Recipe { client: "Codex", place, warning: self.warning("Codex", 11_400, codex_compaction), text }
+        );
+        Recipe {
+            client: "Codex",
+            place,
+            warning: self.warning("Codex", 11_400, codex_compaction),
+            text,
+        }
     }
 
     fn opencode(&self) -> Recipe {
@@ -97,18 +109,23 @@ impl Agents {
         let key = if *needs_token { "{env:POOLED_TOKEN}" } else { "any" };
         let output = output_limit(*context);
         let text = format!(
-                r#"{{"model": "pooled/pooled", "provider": {{"pooled": {{
+            r#"{{"model": "pooled/pooled", "provider": {{"pooled": {{
   "npm": "@ai-sdk/openai-compatible",
   "options": {{"baseURL": "{origin}/v1", "apiKey": "{key}"}},
   "models": {{"pooled": {{"limit": {{"context": {context}, "output": {output}}}}}}}}}}}}}
 "#
-            );
+        );
         let (client, place) = ("opencode", Some("put this in opencode.json".into()));
         Recipe { client, place, warning: self.warning(client, 7_600, before_output), text }
     }
 
     /// `compaction` gives the usage at which the agent compacts, for any context.
-    fn warning(&self, agent: &str, first_prompt: u32, compaction: fn(u32) -> u32) -> Option<String> {
+    fn warning(
+        &self,
+        agent: &str,
+        first_prompt: u32,
+        compaction: fn(u32) -> u32,
+    ) -> Option<String> {
         let fits = |context: &u32| first_prompt + ROOM_TO_WORK <= compaction(*context);
         (!fits(&self.context)).then(|| {
             let least =

@@ -147,7 +147,8 @@ impl Transcript {
 
     /// Whether `member` may continue, regenerate or edit it.
     pub fn is_open_to(&self, id: ExchangeId, member: MemberId) -> bool {
-        let is_last = |it: &Exchange| self.thread(it.thread()).next_back().is_some_and(|l| l.id == id);
+        let is_last =
+            |it: &Exchange| self.thread(it.thread()).next_back().is_some_and(|l| l.id == id);
         self.get(id).is_some_and(|it| it.asker == member && it.conclusion.is_some() && is_last(it))
     }
 

@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::MIN_ANSWER_TOKENS;
 use crate::problem::Problem;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +49,17 @@ pub struct Count {
     /// Without the hidden prefix.
     pub prompt: Option<u32>,
     pub hidden: u32,
+}
+
+impl Count {
+    /// Holds the prompt to a `ceiling`, and to what leaves room for an answer in the `context`.
+    pub fn check_fit(self, context: Option<u32>, ceiling: Option<u32>) -> Result<(), Problem> {
+        let room = context.map(|context| context.saturating_sub(MIN_ANSWER_TOKENS + self.hidden));
+        match self.prompt.zip(room.into_iter().chain(ceiling).min()) {
+            Some((prompt, limit)) if prompt > limit => Err(Problem::context_full(prompt, limit)),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// Part of an answer. Text always holds whole characters.

@@ -77,7 +77,7 @@ pub enum ToHost {
     /// Voids the invite for all but those who have been admitted.
     Rotate,
     Configure(Settings),
-    /// Dismisses everyone, the host last.
+    /// Dismisses everyone, the host too.
     EndRoom,
     StartModel(ModelOptions),
     /// Gives up the model that is on its way. What has been downloaded is kept.

@@ -76,7 +76,9 @@ impl Style {
             Self::Plain => return None,
             Self::Brief => "Answer in as few words as the question allows.",
             Self::Tutor => "You are a patient tutor. Explain step by step, with one example.",
-            Self::Programmer => "You are a senior programmer. Give working code, then a short note.",
+            Self::Programmer => {
+                "You are a senior programmer. Give working code, then a short note."
+            }
             Self::Typed(prompt) => prompt.trim(),
         })
         .filter(|prompt| !prompt.is_empty())

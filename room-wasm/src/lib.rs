@@ -52,7 +52,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
     on_panic(|problem| Parent::post(&FromWorker::Link(LinkEvent::Ended(problem))));
     let mut messages = messages.map(port::read::<ToWorker>);
     match messages.next().await {
-        Some(ToWorker::Host { site, secret, name, open_door, open_lending, direct }) => {
+        Some(ToWorker::Host { site, secret, name, open_door, open_lending, direct, saved }) => {
             let runner = Child::start(RUNNER);
             runner.post(&(site, &secret));
             let frames = messages.filter_map(async |message| match message {
@@ -70,6 +70,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
                 open_door,
                 open_lending,
                 takes_calls: direct.enabled,
+                saved,
             };
             let direct = direct_channel(&direct);
             pooled_room::host(hosting, &BrowserNetwork, page, runner, direct).await;

@@ -91,13 +91,13 @@ impl<'a> Answer<'a> {
 
     /// The limit that leaves no room for another token.
     pub fn limit(&self) -> Option<Ending> {
-        let token_limit = (self.generated >= self.job.max_tokens).then_some(Ending::TokenLimit);
+        let token_limit = (self.generated >= self.max_tokens()).then_some(Ending::TokenLimit);
         token_limit.or((self.generated >= self.room).then_some(Ending::ContextFull))
     }
 
     /// Before either limit.
     pub fn tokens_left(&self) -> u32 {
-        self.job.max_tokens.min(self.room).saturating_sub(self.generated)
+        self.max_tokens().min(self.room).saturating_sub(self.generated)
     }
 
     /// The token that must come next: to close the reasoning once its budget is spent, or because
@@ -141,6 +141,10 @@ impl<'a> Answer<'a> {
     /// What has become ready to show.
     pub fn pieces(&mut self) -> impl Iterator<Item = Piece> {
         self.pieces.drain(..)
+    }
+
+    fn max_tokens(&self) -> u32 {
+        self.job.max_tokens + if self.job.reasoning_is_extra { self.reasoning } else { 0 }
     }
 
     fn may_reason(&self) -> bool {

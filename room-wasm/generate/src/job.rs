@@ -14,6 +14,7 @@ pub struct Job {
     pub(crate) owner: Owner,
     pub(crate) sampling: Settings,
     pub(crate) max_tokens: u32,
+    pub(crate) reasoning_is_extra: bool,
     pub(crate) may_reason: bool,
     pub(crate) reasoning_budget: Option<u32>,
     pub(crate) stops: Vec<String>,

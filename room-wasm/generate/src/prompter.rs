@@ -2,7 +2,7 @@
 
 use pooled_protocol::event::Count;
 use pooled_protocol::invite::PublicKey;
-use pooled_protocol::limits::{MAX_ANSWER_TOKENS, MIN_ANSWER_TOKENS};
+use pooled_protocol::limits::MAX_ANSWER_TOKENS;
 use pooled_protocol::model::{SamplingDefaults, TextAssets};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::request::{Reasoning, Request};
@@ -60,11 +60,12 @@ impl Prompter {
     pub fn prepare(&self, request: &Request, asker: PublicKey) -> Result<Job, Problem> {
         let (contract, warnings) = self.check(request)?;
         let prompt = self.prompt(request)?;
-        self.check_fit(&prompt, request.prompt_ceiling)?;
+        prompt.count().check_fit(Some(self.context), request.prompt_ceiling)?;
         let reasoning = self.reasoning(request);
         let preset = if reasoning.is_some() { self.defaults.thinking } else { self.defaults.plain };
         let max_tokens = request.max_tokens.min(MAX_ANSWER_TOKENS);
-        let limit = max_tokens.min(self.context.saturating_sub(prompt.tokens.len() as u32));
+        let room = self.context.saturating_sub(prompt.tokens.len() as u32);
+        let limit = if request.reasoning_is_extra { room } else { max_tokens.min(room) };
         let is_bound = contract.as_ref().is_some_and(Contract::is_binding);
         let default_budget = is_bound.then_some(BOUND_REASONING_TOKENS.min(limit / 2));
         Ok(Job {
@@ -72,6 +73,7 @@ impl Prompter {
             owner: Owner { asker, scope: request.cache_scope.clone() },
             sampling: Settings::resolve(request, preset),
             max_tokens,
+            reasoning_is_extra: request.reasoning_is_extra,
             reasoning_budget: reasoning.and_then(|reasoning| reasoning.budget.or(default_budget)),
             may_reason: reasoning.is_some(),
             stops: request.stops.clone(),
@@ -91,15 +93,6 @@ impl Prompter {
             )),
             None => self.checker.check(request),
         }
-    }
-
-    fn check_fit(&self, prompt: &Prompt, ceiling: Option<u32>) -> Result<(), Problem> {
-        let room = self.context.saturating_sub(MIN_ANSWER_TOKENS + prompt.hidden);
-        let limit = ceiling.map_or(room, |ceiling| ceiling.min(room));
-        if prompt.visible() > limit {
-            return Err(Problem::context_full(prompt.visible(), limit));
-        }
-        Ok(())
     }
 
     /// The reasoning that takes place: none in a model without it, or in a continued answer.

@@ -9,6 +9,7 @@ use pooled_protocol::direct::{DirectCommand, DirectEvent};
 use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::link::{self, HostCommand, HostEnd, HostEvent, LinkEvent, LinkId, Network};
+use pooled_protocol::saved::SavedRoom;
 
 use crate::alarm::Alarm;
 use crate::runner::{Order, Report};
@@ -23,6 +24,8 @@ pub struct Hosting {
     pub open_lending: bool,
     /// Whether it makes direct links to lenders.
     pub takes_calls: bool,
+    /// The room as it was before a reload.
+    pub saved: Option<Box<SavedRoom>>,
 }
 
 /// Both directions of a connection to another thread or Worker.
@@ -31,7 +34,7 @@ pub struct Channel<S, F> {
     pub send: F,
 }
 
-/// Hosts a room until `page` ends or the relay refuses it for good.
+/// Hosts a room until `page` ends, the host ends it, or the relay refuses it for good.
 ///
 /// `page` is the host's own page or terminal. It is a member with the host's role, admitted once
 /// the room is claimed, and its link's events are those of the room's socket to the relay.
@@ -50,11 +53,13 @@ pub async fn host(
 
     let rules = async move {
         let (mut room, mut alarm) = (Room::new(&hosting), Alarm::new(network));
+        let hosting = Hosting { saved: None, ..hosting };
         let mut relay = RelayWatch { hosting: &hosting, tell: &page.send, joined: false };
         let mut frames = pin!(page.incoming.fuse());
         let mut reports = pin!(runner.incoming.fuse());
         let mut calls = pin!(direct.incoming.fuse());
-        loop {
+        let mut is_over = false;
+        while !is_over {
             // A member's cancel must not wait behind a fast model's tokens.
             let input = select_biased! {
                 frame = frames.next() => match frame {
@@ -72,6 +77,10 @@ pub async fn host(
             for action in input.into_iter().flat_map(|input| room.handle(network.now(), input)) {
                 match action {
                     Action::Link(HostCommand::Send(LinkId::LOCAL, frame)) => relay.show(frame),
+                    Action::Link(HostCommand::Dismiss(LinkId::LOCAL, why)) => {
+                        is_over = true;
+                        (page.send)(LinkEvent::Ended(why));
+                    }
                     Action::Link(command) => _ = commands.unbounded_send(command),
                     Action::Runner(order) => (runner.send)(order),
                     Action::Direct(command) => (direct.send)(command),

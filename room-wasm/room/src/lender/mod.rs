@@ -50,7 +50,8 @@ pub async fn lend(
 ) {
     let Lending { invite, key, name, pledge, takes_calls } = lending;
     let ((commands, to_link), (heard, mut events)) = (unbounded(), unbounded());
-    let (url, introduction) = (invite.relay_url(), Introduction::new(name, Kind::Person));
+    let introduction = Introduction { name, kind: Kind::Person, pledge: Some(pledge.bytes) };
+    let url = invite.relay_url();
     let end = MemberEnd::new(invite.ticket, key, introduction);
     let link = link::run(end, network, &url, to_link, move |event| _ = heard.unbounded_send(event));
 

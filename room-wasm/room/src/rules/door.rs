@@ -1,13 +1,16 @@
 //! Coming and going: the invite's secret, the lobby and the host's word.
 
-use pooled_protocol::frame::{Introduction, ToMember};
+use pooled_protocol::frame::{Introduction, Kind, ToMember};
 use pooled_protocol::invite::{InviteSecret, PublicKey, invite_invalid};
 use pooled_protocol::limits::{LOBBY_PLACES, MAX_LINKS};
 use pooled_protocol::link::{HostCommand, LinkId};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{MemberId, Role};
 
-use super::{Action, Room};
+use super::queue::Turn;
+use super::roster::{Member, OWN_BRIDGE, role_of};
+use super::turns::withdrawn;
+use super::{Action, Room, forbidden};
 
 impl Room {
     pub(super) fn on_join(
@@ -17,10 +20,10 @@ impl Room {
         secret: InviteSecret,
         introduction: &Introduction,
     ) {
-        if let Some(problem) = self.objection(&key, secret) {
+        if let Some(problem) = self.objection(&key, secret, introduction.kind) {
             return self.dismiss(link, problem);
         }
-        let member = self.roster.add(link, key, introduction);
+        let member = self.roster.add(link, (key, secret), introduction);
         let (id, digits) = (member.id, member.digits());
         match member.role {
             Some(role) => self.welcome(link, id, role),
@@ -31,21 +34,24 @@ impl Room {
     }
 
     pub(super) fn on_leave(&mut self, link: LinkId) {
+        if self.roster.on_link(link).is_none() {
+            return;
+        }
         self.on_lender_left(link);
+        self.set_showcase(link, None);
         let gone = self.roster.remove(link).map(|member| member.id);
-        // A chat answer goes to everyone, so another tab of its asker still wants it.
-        self.withdraw(|turn| Some(turn.asker) == gone || (turn.link == link && !turn.is_chat()));
-        self.changed |= gone.is_some();
+        // A chat answer goes to each tab of its asker, so another one still wants it.
+        let is_unwanted =
+            |turn: &Turn| Some(turn.asker) == gone || (turn.link == link && !turn.is_chat());
+        self.end_turns(is_unwanted, &withdrawn());
+        self.end_counts(|uncounted| uncounted.link == link, &withdrawn());
     }
 
     pub(super) fn judge(&mut self, id: MemberId, allow: bool) {
         if !allow {
-            let newcomer = self.roster.lobby().find(|member| member.id == id);
-            for link in newcomer.map(|member| member.links.clone()).unwrap_or_default() {
-                let message = "The host did not let you in: ask the host.";
-                self.dismiss(link, Problem::new(Code::Denied, message));
-            }
-        } else if let Some((role, links)) = self.roster.admit(id) {
+            let denied = Problem::new(Code::Denied, "The host did not let you in: ask the host.");
+            self.dismiss_all(|member| member.id == id && member.role.is_none(), &denied);
+        } else if let Some((role, links)) = self.roster.admit(id, self.latecomers_start()) {
             links.into_iter().for_each(|link| self.welcome(link, id, role));
             self.changed = true;
         }
@@ -58,15 +64,64 @@ impl Room {
         let_in.into_iter().for_each(|id| self.judge(id, true));
     }
 
-    fn objection(&self, key: &PublicKey, secret: InviteSecret) -> Option<Problem> {
+    pub(super) fn kick(&mut self, id: MemberId) -> Result<(), Problem> {
+        if !self.roster.bar(id) {
+            return Err(forbidden(
+                "Only a guest can be removed. To shut out the room's own bridge, \
+                 turn API clients off.",
+            ));
+        }
+        let stopped = Problem::new(Code::Stopped, "The host removed the asker from the room.");
+        self.end_turns(|turn| turn.asker == id, &stopped);
+        self.dismiss_all(|member| member.id == id, &kicked());
+        self.cards.retain(|card| card.from != id);
+        // A new key costs nothing, and an open door would let it in.
+        if self.open_door {
+            self.rotate();
+        }
+        self.changed = true;
+        Ok(())
+    }
+
+    pub(super) fn rotate(&mut self) {
+        self.invite_secret = InviteSecret::generate();
+        self.dismiss_all(|member| member.role.is_none(), &invite_invalid());
+        self.changed = true;
+    }
+
+    /// The bridge inside `pooled up` could not be brought back, so it stays and is refused.
+    pub(super) fn turn_bridges_away(&mut self) {
+        self.end_turns(Turn::is_api, &api_off());
+        self.end_counts(|uncounted| uncounted.asker == OWN_BRIDGE, &api_off());
+        let is_bridge =
+            |member: &Member| member.role.unwrap_or(role_of(member.kind)) == Role::Bridge;
+        self.dismiss_all(|member| is_bridge(member) && member.id != OWN_BRIDGE, &api_off());
+    }
+
+    pub(super) fn end_room(&mut self) {
+        let over = Problem::new(Code::RoomOver, "The host has ended the room.");
+        self.end_turns(|_| true, &over);
+        // `pooled up` outlives a room in a tab, and its bridge waits for the next.
+        self.dismiss_all(|member| member.id != OWN_BRIDGE, &over);
+    }
+
+    fn objection(&self, key: &PublicKey, secret: InviteSecret, kind: Kind) -> Option<Problem> {
         let links: usize = self.roster.members().iter().map(|member| member.links.len()).sum();
         let in_lobby: usize = self.roster.lobby().map(|member| member.links.len()).sum();
-        if secret != self.invite_secret {
+        let known = self.roster.admission(key);
+        let is_outside_bridge = known.map_or(kind == Kind::Bridge, |known| {
+            known.role == Role::Bridge && known.member != OWN_BRIDGE
+        });
+        if self.roster.barred.contains(key) {
+            Some(kicked())
+        } else if known.is_none() && secret != self.invite_secret {
             Some(invite_invalid())
+        } else if is_outside_bridge && !self.settings.api_clients {
+            Some(api_off())
         } else if links >= MAX_LINKS {
             let message = format!("This room has all its {MAX_LINKS} places taken: try later.");
             Some(Problem::new(Code::RoomFull, message))
-        } else if in_lobby >= LOBBY_PLACES && !self.roster.knows(key) {
+        } else if in_lobby >= LOBBY_PLACES && known.is_none() {
             let message = format!("{LOBBY_PLACES} others wait to be let in: try again later.");
             Some(Problem::new(Code::LobbyFull, message))
         } else {
@@ -76,11 +131,13 @@ impl Room {
 
     fn welcome(&mut self, link: LinkId, you: MemberId, role: Role) {
         self.send(link, ToMember::Admitted { you, role });
-        if role != Role::Bridge {
-            self.chat
-                .replay()
-                .into_iter()
-                .for_each(|update| self.send(link, ToMember::Chat(update)));
+        self.replay_chat(link);
+    }
+
+    fn dismiss_all(&mut self, chosen: impl Fn(&Member) -> bool, problem: &Problem) {
+        let members = self.roster.members().iter().filter(|member| chosen(member));
+        for link in Vec::from_iter(members.flat_map(|member| member.links.clone())) {
+            self.dismiss(link, problem.clone());
         }
     }
 
@@ -88,4 +145,12 @@ impl Room {
         self.actions.push(Action::Link(HostCommand::Dismiss(link, problem)));
         self.on_leave(link);
     }
+}
+
+pub fn api_off() -> Problem {
+    Problem::new(Code::ApiOff, "The host has turned API clients off: ask the host to allow them.")
+}
+
+fn kicked() -> Problem {
+    Problem::new(Code::Kicked, "The host has removed this device from the room: ask the host.")
 }

@@ -1,12 +1,12 @@
 //! The room's model, from the host's choice to ready or failed.
 
 use pooled_generate::Prompter;
-use pooled_protocol::model::SamplingDefaults;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{ModelState, ModelView, Phase, Progress};
+use pooled_protocol::view::{ModelState, ModelView, Phase, Progress, UpstreamView};
 
 use super::Room;
+use super::ready::Ready;
 use crate::runner::{LoadNews, Order};
 
 const LENDERS_SEE: &str =
@@ -15,6 +15,9 @@ const LENDERS_SEE: &str =
 #[derive(Default)]
 pub struct ModelSlot {
     pub state: ModelState,
+    pub upstream: Option<UpstreamView>,
+    /// The one to start after a reload. One that has never run may be what crashed the tab.
+    pub has_run: Option<ModelOptions>,
     options: Option<ModelOptions>,
     /// Built while the weights load.
     prompter: Option<Prompter>,
@@ -26,21 +29,20 @@ pub struct ModelSlot {
     crashed: bool,
 }
 
-pub struct Ready {
-    pub prompter: Prompter,
-    pub context: u32,
-    pub sampling: SamplingDefaults,
-}
-
 impl ModelSlot {
     pub fn ready(&self) -> Result<&Ready, Problem> {
         let message = match (&self.state, &self.open) {
             (ModelState::Ready(_), Some((ready, _))) => return Ok(ready),
             (ModelState::Short { problem, .. }, _) => return Err(problem.clone()),
             (ModelState::Preparing { .. }, _) => "The room's model is still loading: wait for it.",
+            _ if self.upstream.is_some() => "The server behind this room is away: tell the host.",
             _ => "The room has no model running: the host must start one.",
         };
         Err(Problem::new(Code::NotReady, message))
+    }
+
+    pub fn distrust_estimate(&mut self) {
+        self.open.iter_mut().for_each(|(ready, _)| ready.distrust_estimate());
     }
 
     fn id(&self) -> String {
@@ -53,6 +55,7 @@ impl Room {
         if self.model.crashed {
             return;
         }
+        self.model.has_run.take_if(|has_run| *has_run != options);
         let progress = Progress { phase: Phase::Finding, done: 0, total: 0 };
         let state = ModelState::Preparing { id: options.model.id(), progress };
         self.unload(state, "The host is changing the model: ask again when it is ready.");
@@ -74,6 +77,7 @@ impl Room {
 
     pub(super) fn cancel_model(&mut self) {
         if matches!(self.model.state, ModelState::Preparing { .. } | ModelState::Short { .. }) {
+            self.model.has_run = None;
             self.unload(ModelState::Absent, "The host has given up the model.");
             self.order(Order::Unload);
         }
@@ -103,8 +107,9 @@ impl Room {
                 let prompter = self.model.prompter.take().expect("the text comes first");
                 let prompter = prompter.with_context(model.context);
                 self.order(Order::Begin(prompter.vocabulary()));
-                self.model.open =
-                    Some((Ready { prompter, context: model.context, sampling }, view));
+                let ready =
+                    Ready::Own { prompter: Box::new(prompter), context: model.context, sampling };
+                self.model.open = Some((ready, view));
                 self.open_table(*model, options);
             }
         }
@@ -129,7 +134,24 @@ impl Room {
             view.notices.push(LENDERS_SEE.into());
         }
         self.model.state = ModelState::Ready(view);
+        self.model.has_run.clone_from(&self.model.options);
         self.changed = true;
+    }
+
+    pub(super) fn on_upstream(
+        &mut self,
+        upstream: UpstreamView,
+        model: Result<ModelView, Problem>,
+    ) {
+        (self.model.upstream, self.queue.places) = (Some(upstream), upstream.parallel as usize);
+        match model {
+            Ok(view) => {
+                self.model.open = Some((Ready::upstream(view.context), view.clone()));
+                self.model.state = ModelState::Ready(view);
+                self.changed = true;
+            }
+            Err(problem) => self.fail_model(problem),
+        }
     }
 
     pub(super) fn fall_short(&mut self, problem: Problem) {
@@ -141,7 +163,7 @@ impl Room {
 
     pub(super) fn on_crash(&mut self, problem: Problem) {
         self.fail_model(problem);
-        self.queue.running = None;
+        self.queue.running.clear();
         self.model.crashed = true;
     }
 
@@ -151,7 +173,9 @@ impl Room {
 
     /// Waiting jobs hold the old model's tokens, so they go with it.
     fn unload(&mut self, state: ModelState, why: &str) {
-        self.end_turns(|_| true, &Problem::new(Code::NotReady, why));
+        let problem = Problem::new(Code::NotReady, why);
+        self.end_turns(|_| true, &problem);
+        self.end_counts(|_| true, &problem);
         self.close_table();
         (self.model.prompter, self.model.open) = (None, None);
         self.model.state = state;

@@ -35,10 +35,7 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum UpstreamOrder {
     /// Checks and counts. It is answered with one `Counted`.
-    Count {
-        ticket: u64,
-        request: Box<Request>,
-    },
+    Count { ticket: u64, request: Box<Request> },
     /// Answered with `Event`s after `Started`, up to a last one. Several may run at once.
     Generate {
         turn: TurnId,
@@ -57,7 +54,10 @@ pub enum UpstreamReport {
     /// The first report, and again whenever the server goes or returns.
     Model(UpstreamView, Result<ModelView, Problem>),
     /// With the warnings of what the server will not be sent. A count may exceed the context.
-    Counted { ticket: u64, outcome: Result<(Count, Vec<String>), Problem> },
+    Counted {
+        ticket: u64,
+        outcome: Result<(Count, Vec<String>), Problem>,
+    },
     Event(TurnId, Event),
 }
 

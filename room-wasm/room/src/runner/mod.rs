@@ -25,7 +25,9 @@ use pooled_protocol::pass::Stage;
 use pooled_protocol::view::Progress;
 use web_time::Instant;
 
-pub use self::messages::{LoadNews, Opened, Order, Report, RingOrder, Timing, UpstreamOrder, UpstreamReport};
+pub use self::messages::{
+    LoadNews, Opened, Order, Report, RingOrder, Timing, UpstreamOrder, UpstreamReport,
+};
 use self::session::Session;
 use crate::loading::{self, Loaded, Machine};
 

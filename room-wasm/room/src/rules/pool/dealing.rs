@@ -97,7 +97,7 @@ impl Room {
 
     pub(super) fn tend_deal(&mut self) {
         let Some(table) = &self.pool.table else { return self.retry_model() };
-        let is_between_turns = self.queue.running.is_none() && self.pool.is_loaded();
+        let is_between_turns = self.queue.running.is_empty() && self.pool.is_loaded();
         if table.ring.is_none() {
             self.mend_ring();
         } else if table.wish.is_some() && is_between_turns {
@@ -113,7 +113,7 @@ impl Room {
             return self.wait_for_pledges(Problem::too_few_devices(players.len(), wanted));
         }
         // The running turn must not wait for more than it has to.
-        let is_urgent = table.has_begun && self.queue.running.is_some();
+        let is_urgent = table.has_begun && !self.queue.running.is_empty();
         let alone = &players[..if table.goal == Goal::Speed { 1 } else { players.len() }];
         let best = || table.best_deal(alone).or_else(|| table.best_deal(&players));
         let first_choice = if is_urgent { None } else { best() };

@@ -7,9 +7,26 @@ use pooled_protocol::pool::{DeviceId, PeerFrame, Pledge};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::MemberId;
 
+use super::Pool;
 use super::devices::{Device, History, Record, Standing};
 use crate::rules::roster::{label, reported};
 use crate::rules::{Room, forbidden};
+
+impl Pool {
+    pub fn lends(&self, link: LinkId) -> bool {
+        self.on_link(link).is_some_and(|id| id != DeviceId::HOST)
+    }
+
+    /// Whether the member may lend, if that has been decided.
+    pub fn verdict(&self, member: MemberId) -> Option<bool> {
+        Some(self.records.get(&member)?.verdict.as_ref()?.is_ok())
+    }
+
+    pub fn recall_verdict(&mut self, member: MemberId, may_lend: bool) {
+        let verdict = if may_lend { Ok(()) } else { Err(denied()) };
+        self.records.entry(member).or_default().verdict = Some(verdict);
+    }
+}
 
 impl Room {
     pub(in crate::rules) fn lend(
@@ -30,8 +47,7 @@ impl Room {
             return;
         };
         if !allow {
-            let denied = Problem::new(Code::Denied, "The host does not want this device to lend.");
-            return self.bar(id, &denied);
+            return self.bar(id, &denied());
         }
         self.pool.records.entry(device.member).or_default().verdict = Some(Ok(()));
         match device.standing {
@@ -134,4 +150,8 @@ impl Room {
         let others: Vec<_> = others.map(|(&other, _)| other).collect();
         others.into_iter().for_each(|other| self.tell(other, PeerFrame::Gone(id)));
     }
+}
+
+fn denied() -> Problem {
+    Problem::new(Code::Denied, "The host does not want this device to lend.")
 }

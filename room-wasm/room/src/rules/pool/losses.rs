@@ -41,7 +41,7 @@ impl Room {
             return;
         }
         self.break_ring();
-        let Some(running) = &mut self.queue.running else { return };
+        let Some(running) = self.queue.running.first_mut() else { return };
         running.losses += 1;
         if running.losses > MAX_LOSSES {
             let (turn, losses) = (running.turn.id, running.losses);

@@ -33,7 +33,7 @@ pub struct Pool {
     last_id: u32,
     /// Kept by member, so that a device that returns is known.
     records: BTreeMap<MemberId, Record>,
-    open_lending: bool,
+    pub open_lending: bool,
     /// Once the runner has opened the model.
     table: Option<Table>,
     epoch: u32,

@@ -133,7 +133,7 @@ impl Pool {
 
 impl Room {
     pub(super) fn watch_lenders(&mut self) {
-        let (now, in_turn, pool) = (self.now, self.queue.running.is_some(), &self.pool);
+        let (now, in_turn, pool) = (self.now, !self.queue.running.is_empty(), &self.pool);
         let lenders = pool.able().filter(|&(id, _)| id != DeviceId::HOST);
         let silent = lenders.filter(|&lender| pool.is_silent(now, lender, in_turn));
         let silent: Vec<_> = silent.map(|(id, _)| id).collect();
