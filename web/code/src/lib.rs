@@ -1,8 +1,19 @@
 //! Code mode: an agent that builds static web apps on the room's model. The page loads it when its
 //! tab is first opened.
+//!
+//! `ui` draws it and reaches the browser. The other modules are tested natively.
 
-pub mod files;
 pub mod archive;
+pub mod diff;
+pub mod files;
+pub mod history;
+pub mod paths;
 pub mod preview;
+pub mod project;
 pub mod sharing;
 pub mod templates;
+pub mod text;
+pub mod timeline;
+
+#[cfg(target_arch = "wasm32")]
+pub mod ui;
