@@ -5,8 +5,20 @@ use pooled_protocol::tab::{Appraisal, CachedModel};
 use pooled_protocol::view::{ModelState, Phase, Progress, TurnState, TurnView};
 
 use crate::fit::Fit;
+use crate::pool;
+use crate::session::Session;
 
 /// The value of `data-state`, and a line for the page's header.
+pub fn headline(session: &Session) -> (&'static str, String) {
+    let Some(room) = &session.room else { return ("absent", "Not connected".into()) };
+    match &room.model {
+        ModelState::Ready(model) if pool::pause(room).is_some() => {
+            ("paused", format!("{} waits for its devices", model.id))
+        }
+        model => model_state(model),
+    }
+}
+
 pub fn model_state(model: &ModelState) -> (&'static str, String) {
     match model {
         ModelState::Absent => ("absent", "No model yet".into()),

@@ -1,6 +1,8 @@
 //! The screens, one for each path. A part of a screen is a function that returns its view.
 
 mod bench;
+#[allow(dead_code)]
+mod dialog;
 mod form;
 mod host;
 mod hosting;

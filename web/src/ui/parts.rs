@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use leptos::ev::MouseEvent;
 use leptos::html::ElementType;
 use leptos::prelude::*;
 use pooled_protocol::link::{BrowserNetwork, Network};
@@ -16,6 +17,49 @@ use crate::{browser, wording};
 const COPIED: Duration = Duration::from_secs(2);
 
 pub type Dismiss = Box<dyn Fn() + Send>;
+
+/// A view that is drawn again when a signal that it reads changes.
+///
+/// This and the next two box their closures, since each closure's type in a `view!` costs a
+/// guest's download another copy of the code around it.
+pub fn live(view: impl FnMut() -> AnyView + Send + 'static) -> AnyView {
+    (Box::new(view) as Box<dyn FnMut() -> AnyView + Send>).into_any()
+}
+
+pub fn button(
+    class: &'static str,
+    label: &'static str,
+    click: impl FnMut(MouseEvent) + 'static,
+) -> AnyView {
+    let click: Box<dyn FnMut(MouseEvent)> = Box::new(click);
+    view! { <button type="button" class=class on:click=click>{label}</button> }.into_any()
+}
+
+/// A row of buttons, each an id and a label, of which one is pressed.
+pub fn segments(
+    label: &'static str,
+    choices: &[(&'static str, &'static str)],
+    chosen: Signal<usize>,
+    choose: impl Fn(usize) + Copy + 'static,
+) -> AnyView {
+    let choice = |(index, &(id, label)): (usize, &(&'static str, &'static str))| {
+        segment(id, label, chosen, index, Box::new(move |_| choose(index)))
+    };
+    let choices: Vec<_> = choices.iter().enumerate().map(choice).collect();
+    view! { <div class="segments" role="group" aria-label=label>{choices}</div> }.into_any()
+}
+
+fn segment(
+    id: &'static str,
+    label: &'static str,
+    chosen: Signal<usize>,
+    index: usize,
+    click: Box<dyn FnMut(MouseEvent)>,
+) -> AnyView {
+    let pressed = move || (chosen.get() == index).to_string();
+    view! { <button type="button" id=id aria-pressed=pressed on:click=click>{label}</button> }
+        .into_any()
+}
 
 /// A screen outside a room.
 pub fn sheet(class: &'static str, content: AnyView) -> AnyView {

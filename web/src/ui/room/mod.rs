@@ -1,6 +1,8 @@
 //! The room's screen, which host and guests share, and the door before it.
 
+mod code;
 pub mod composer;
+mod header;
 mod lender;
 mod lobby;
 mod panel;
@@ -13,14 +15,12 @@ mod transcript;
 
 pub use lender::Lender;
 use leptos::prelude::*;
-use pooled_protocol::frame::ToHost;
 use side::Host;
 pub use side::{HostParts, Side};
 pub use state::Room;
 
-use super::parts::{brand, gate, problem};
+use super::parts::{gate, problem};
 use crate::session::{Standing, Trouble};
-use crate::wording;
 
 pub fn screen(room: Room, side: Side) -> AnyView {
     let door = room.select(|session| match session.standing {
@@ -54,8 +54,8 @@ fn inside(room: Room, side: Side) -> AnyView {
     let refusal = room.select(|session| session.refusal.clone());
     let dismiss = move || room.session.write().refusal = None;
     let screen = view! {
-        <div class="room" class:panel-open=panel_open>
-            {header(room, panel_open)}
+        <div class="room" class:panel-open=panel_open class:coding=room.coding>
+            {header::view(room, panel_open)}
             <main>
                 <div class="alerts">
                     {trouble(room)}
@@ -64,45 +64,12 @@ fn inside(room: Room, side: Side) -> AnyView {
                 </div>
                 {transcript::view(room, stage::view(room, side))}
                 <div class="desk">{pool::pause(room)} {queue::view(room)} {composer::view(room)}</div>
+                <div id="code">{code::view(room)}</div>
             </main>
             {panel::view(room, side, panel_open)}
         </div>
     };
     screen.into_any()
-}
-
-fn header(room: Room, panel_open: RwSignal<bool>) -> AnyView {
-    let state = Memo::new(move |_| match &*room.model.read() {
-        Some(model) => wording::model_state(model),
-        None => ("absent", "Not connected".into()),
-    });
-    let is_host = room.select(|session| session.is_host());
-    let new_chat = move || {
-        let empty = move || room.exchanges().is_empty();
-        let click = move |click| {
-            room.send(ToHost::NewChat);
-            composer::take_focus_from(room, &click);
-        };
-        view! { <button id="new-chat" hidden=empty on:click=click>"New chat"</button> }
-    };
-    let header = view! {
-        <header>
-            <h1 class="brand">{brand()}</h1>
-            <p id="model-state" role="status" data-state=move || state.read().0>
-                {move || state.get().1}
-            </p>
-            {move || is_host.get().then(new_chat)}
-            <button
-                id="panel-toggle"
-                aria-controls="panel"
-                aria-expanded=move || panel_open.get().to_string()
-                on:click=move |_| panel_open.update(|open| *open = !*open)
-            >
-                "Room"
-            </button>
-        </header>
-    };
-    header.into_any()
 }
 
 /// What is wrong with the link, for as long as it is.

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use pooled_protocol::view::{MemberView, ModelState, ModelView, Role};
 
-use super::{Host, Room, Side, pool};
+use super::{Host, Room, Side, code, pool};
 use crate::ui::parts::notice;
 use crate::wording;
 
@@ -14,7 +14,9 @@ pub fn view(room: Room, side: Side, open: RwSignal<bool>) -> AnyView {
             {model(room, side.host(), open)}
             {side.lender().map(|lender| lender.section())}
             {pool::view(room, side.host())}
-            {members(room)}
+            {members(room, side.host())}
+            {code::cards(room)}
+            <section class="menu">{side.host().map(|host| host.menu(room))}</section>
         </aside>
     };
     panel.into_any()
@@ -27,12 +29,15 @@ fn model(room: Room, host: Option<Host>, panel_open: RwSignal<bool>) -> AnyView 
         ModelState::Preparing { id, .. } | ModelState::Short { id, .. } => Some((id.clone(), None)),
         ModelState::Absent | ModelState::Failed(_) => None,
     });
+    let is_upstream = room.view(|room| room.upstream.is_some());
     let change = move |host: Host| {
         let click = move |_| {
             panel_open.set(false);
+            room.coding.set(false);
             host.changing().set(true);
         };
-        view! { <button id="change-model" class="small" on:click=click>"Change"</button> }
+        let is_fixed = move || is_upstream.get();
+        view! { <button id="change-model" class="small" hidden=is_fixed on:click=click>"Change"</button> }
     };
     let section = move |(id, ready): (String, Option<ModelView>)| {
         view! {
@@ -57,10 +62,13 @@ fn facts(ModelView { device, context, notices, .. }: ModelView, is_host: bool) -
     facts.into_any()
 }
 
-fn members(room: Room) -> AnyView {
+fn members(room: Room, host: Option<Host>) -> AnyView {
     let members = room.view(|room| room.members.clone());
     let you = room.select(|session| session.you());
-    let row = move |MemberView { id, name, role, .. }| {
+    let row = move |member: MemberView| {
+        let controls =
+            host.filter(|_| member.role != Role::Host).map(|it| it.member(room, &member));
+        let MemberView { id, name, role, .. } = member;
         let role = match role {
             Role::Host => Some("host"),
             Role::Bridge => Some("API bridge"),
@@ -68,7 +76,7 @@ fn members(room: Room) -> AnyView {
         };
         let tags = [(you.get() == Some(id)).then_some("you"), role].into_iter().flatten();
         let tags = tags.map(|tag| view! { <span class="tag">{tag}</span> }).collect_view();
-        view! { <li class="member"><span dir="auto">{name}</span> {tags}</li> }
+        view! { <li class="member"><span dir="auto">{name}</span> {tags} {controls}</li> }
     };
     let section = view! {
         <section hidden=move || members.read().is_empty()>

@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use pooled_protocol::pool::DeviceId;
 use pooled_protocol::problem::Problem;
+use pooled_protocol::view::MemberView;
 
 use super::{Lender, Room};
 
@@ -31,6 +32,16 @@ pub trait HostParts: Sync {
     fn verdict(&self, room: Room, lender: DeviceId) -> AnyView;
 
     fn dealing(&self, room: Room) -> AnyView;
+
+    /// At the end of another member's row.
+    fn member(&self, _room: Room, _member: &MemberView) -> AnyView {
+        ().into_any()
+    }
+
+    /// The host's rows of the panel's menu, each a `dialog::menu_item`.
+    fn menu(&self, _room: Room) -> AnyView {
+        ().into_any()
+    }
 }
 
 impl Side {

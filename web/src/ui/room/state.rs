@@ -3,7 +3,7 @@
 use leptos::html::Textarea;
 use leptos::prelude::*;
 use pooled_protocol::chat::{ChatUpdate, Exchange, ExchangeId, Transcript};
-use pooled_protocol::frame::{ToHost, ToMember};
+use pooled_protocol::frame::{RequestId, ToHost, ToMember};
 use pooled_protocol::link::LinkEvent;
 use pooled_protocol::view::{ModelState, RoomView};
 
@@ -12,6 +12,11 @@ use crate::browser::stored;
 use crate::chat;
 use crate::draft::Draft;
 use crate::session::Session;
+
+/// The chat numbers its requests from 1, and leaves those from here on to Code mode.
+pub const FIRST_CODE_REQUEST: RequestId = 1 << 32;
+
+pub type Tap = Box<dyn FnMut(&LinkEvent)>;
 
 #[derive(Clone, Copy)]
 pub struct Room {
@@ -23,6 +28,9 @@ pub struct Room {
     pub model: Memo<Option<ModelState>>,
     /// Whether the transcript keeps its end in view.
     pub following: StoredValue<bool>,
+    /// Whether Code mode is on screen in the chat's place.
+    pub coding: RwSignal<bool>,
+    tap: StoredValue<Option<Tap>, LocalStorage>,
     chat: StoredValue<Transcript>,
     reshaped: Trigger,
     grown: Trigger,
@@ -40,6 +48,8 @@ impl Room {
             question: NodeRef::new(),
             model: Memo::new(move |_| Some(session.read().room.as_ref()?.model.clone())),
             following: StoredValue::new(true),
+            coding: RwSignal::new(false),
+            tap: StoredValue::new_local(None),
             chat: StoredValue::default(),
             reshaped: Trigger::new(),
             grown: Trigger::new(),
@@ -55,6 +65,13 @@ impl Room {
             // A link that has ended has said so already.
             _ = frames.unbounded_send(frame);
         }
+    }
+
+    /// From now on `tap` hears the link too, but for the chat and the replies to it. What came
+    /// before is in `session`.
+    #[allow(dead_code)]
+    pub fn tap(self, tap: Tap) {
+        self.tap.set_value(Some(tap));
     }
 
     pub fn select<T: PartialEq + Send + Sync + 'static>(self, slice: fn(&Session) -> T) -> Memo<T> {
@@ -98,6 +115,13 @@ impl Room {
     }
 
     fn hear(self, event: LinkEvent) {
+        let is_chats = match &event {
+            LinkEvent::Frame(ToMember::Reply { id, .. }) => *id < FIRST_CODE_REQUEST,
+            event => matches!(event, LinkEvent::Frame(ToMember::Chat(_))),
+        };
+        if !is_chats && let Some(tap) = &mut *self.tap.write_value() {
+            tap(&event);
+        }
         let you = self.session.read_untracked().you();
         match (&event, you) {
             (LinkEvent::Frame(ToMember::Room(room)), Some(you)) => {
@@ -112,7 +136,7 @@ impl Room {
         }
         match event {
             LinkEvent::Frame(ToMember::Chat(update)) => self.hear_chat(update),
-            LinkEvent::Frame(ToMember::Reply { id, event }) => {
+            LinkEvent::Frame(ToMember::Reply { id, event }) if is_chats => {
                 self.draft.write().hear_reply(id, event);
             }
             LinkEvent::Lost(_) | LinkEvent::Ended(_) => {
