@@ -61,6 +61,7 @@ lint: bundles node
     cargo clippy {{ wasm }} -- -D warnings
     cargo clippy {{ native }} --all-targets -- -D warnings
     "{{ sdk }}/node_modules/.bin/tsc" --project web/tsconfig.json
+    "{{ sdk }}/node_modules/.bin/tsc" --project web/code/src/templates/tsconfig.json
 
 # Check the engine and its kept logits against llama.cpp; `--rewrite` renews the logits
 oracle scripts python *flags:
@@ -79,4 +80,4 @@ bundles:
 [private]
 node:
     npm install --prefix "{{ sdk }}" --prefer-offline --ignore-scripts --no-audit --no-fund \
-        --loglevel error typescript@5.9.3 openai@6.49.0 @anthropic-ai/sdk@1.25.0
+        --loglevel error typescript@5.9.3 openai@6.49.0 @anthropic-ai/sdk@1.25.0 axe-core@4.14.1

@@ -1,10 +1,23 @@
 //! Previews: a folder of a project, running in a sandbox that has no network.
 
+pub mod bundle;
+pub mod console;
+pub mod folder;
+#[cfg(target_arch = "wasm32")]
+mod pane;
 #[cfg(target_arch = "wasm32")]
 mod previews;
-
+pub mod pulse;
 #[cfg(target_arch = "wasm32")]
-pub use previews::{PreviewPane, Previews};
+mod sandbox;
+#[cfg(target_arch = "wasm32")]
+mod snippet;
+#[cfg(target_arch = "wasm32")]
+mod stage;
+
+pub use folder::{Folder, Unservable};
+#[cfg(target_arch = "wasm32")]
+pub use {pane::PreviewPane, previews::Previews};
 
 pub const DEFAULT_PORT: u16 = 5173;
 

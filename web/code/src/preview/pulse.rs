@@ -1,0 +1,71 @@
+//! Tells an app that has stopped answering, or says too much, from one in a slowed tab.
+
+use pooled_protocol::Millis;
+
+pub const BEAT: Millis = 500;
+/// Beats are counted, not time: a hidden tab's timers are slow, and a sleeping laptop's stand still.
+const HUNG_AFTER: u32 = 6;
+/// A busy device takes its time to start a process.
+const ABSENT_AFTER: u32 = 60;
+/// In bytes a second, at `MESSAGE_COST` more for each message. The runtime stays far below it.
+const ALLOWANCE: u64 = 100 << 20;
+const MESSAGE_COST: u64 = 20 << 10;
+
+#[derive(Debug, Default)]
+pub struct Pulse {
+    has_started: bool,
+    is_leaving: bool,
+    unanswered: u32,
+    second: Millis,
+    spent: u64,
+}
+
+/// Why an app was stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("The page did not answer for 3 s and was stopped: look for a loop that never ends.")]
+    Hung,
+    #[error(
+        "The page tried to go to another address and was stopped: only links to the project's own pages work."
+    )]
+    Left,
+    #[error("The page reloaded, stored or reported without pause, and was stopped.")]
+    Flooded,
+    #[error("The preview's sandbox did not start: check that `pooled` still runs.")]
+    Absent,
+}
+
+impl Pulse {
+    /// It may start again, by reloading itself.
+    pub fn started(&mut self, now: Millis) -> Result<(), Failure> {
+        (self.has_started, self.is_leaving, self.unanswered) = (true, false, 0);
+        self.heard(now, ALLOWANCE / 10)
+    }
+
+    pub fn answered(&mut self) {
+        self.unanswered = 0;
+    }
+
+    pub fn leaving(&mut self) {
+        self.is_leaving = true;
+    }
+
+    pub fn heard(&mut self, now: Millis, bytes: u64) -> Result<(), Failure> {
+        if self.second != now / 1_000 {
+            (self.second, self.spent) = (now / 1_000, 0);
+        }
+        self.spent += bytes + MESSAGE_COST;
+        if self.spent > ALLOWANCE { Err(Failure::Flooded) } else { Ok(()) }
+    }
+
+    pub fn beat(&mut self) -> Result<(), Failure> {
+        self.unanswered += 1;
+        match self.unanswered {
+            ..=HUNG_AFTER => Ok(()),
+            ..=ABSENT_AFTER if !self.has_started => Ok(()),
+            _ if !self.has_started => Err(Failure::Absent),
+            _ if self.is_leaving => Err(Failure::Left),
+            _ => Err(Failure::Hung),
+        }
+    }
+}
