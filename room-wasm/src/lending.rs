@@ -12,7 +12,7 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{FromWorker, Loan, Pledged, ToWorker};
 use pooled_room::lender::{self, Lending};
 use pooled_room::loading::Machine;
-use pooled_room::pledge::browser::{Executor, Platform, TRIAL_BYTES};
+use pooled_room::pledge::browser::{Bounds, Executor, Platform, TRIAL_BYTES};
 use pooled_room::{Channel, Device};
 use serde::{Deserialize, Serialize};
 
@@ -101,21 +101,25 @@ fn pass_on(to: DeviceId, frame: PeerFrame) {
 
 async fn open(loan: &Loan) -> Result<(Device, Pledged), Problem> {
     let (device, device_notice) = Device::choose(loan.executor).await?;
-    let navigator = scope().navigator();
-    let ram_gb = Reflect::get(&navigator, &"deviceMemory".into()).ok().and_then(|gb| gb.as_f64());
-    let platform =
-        Platform::of(&navigator.user_agent().unwrap_or_default(), loan.has_touch, ram_gb);
-    let (executor, is_slow) = match &device {
-        Device::Gpu(gpu) => {
-            let is_slow = platform != Platform::Computer || gpu.is_software();
-            let has_passed_trial = !is_slow && loan.gb.is_none() && gpu.can_hold(TRIAL_BYTES).await;
-            (Executor::Gpu { largest_buffer: gpu.largest_buffer(), has_passed_trial }, is_slow)
-        }
-        _ => (Executor::Cpu, true),
-    };
-    let bounds = platform.bounds(executor);
+    let (bounds, is_slow) = bounds(&device, loan.has_touch, loan.gb.is_none()).await;
     let (bytes, pledge_notice) = bounds.grant(loan.gb);
     let pledge = Pledge { bytes, adapter: device.describe(), is_slow };
     let notices = [device_notice, pledge_notice].into_iter().flatten().collect();
     Ok((device, Pledged { pledge, most: bounds.most, notices }))
+}
+
+/// What this tab may pledge, and whether it is slow. A default is worth a trial of the GPU.
+pub async fn bounds(device: &Device, has_touch: bool, needs_default: bool) -> (Bounds, bool) {
+    let navigator = scope().navigator();
+    let ram_gb = Reflect::get(&navigator, &"deviceMemory".into()).ok().and_then(|gb| gb.as_f64());
+    let platform = Platform::of(&navigator.user_agent().unwrap_or_default(), has_touch, ram_gb);
+    let (executor, is_slow) = match device {
+        Device::Gpu(gpu) => {
+            let is_slow = platform != Platform::Computer || gpu.is_software();
+            let has_passed_trial = !is_slow && needs_default && gpu.can_hold(TRIAL_BYTES).await;
+            (Executor::Gpu { largest_buffer: gpu.largest_buffer(), has_passed_trial }, is_slow)
+        }
+        _ => (Executor::Cpu, true),
+    };
+    (platform.bounds(executor), is_slow)
 }

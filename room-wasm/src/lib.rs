@@ -11,6 +11,7 @@ mod fetch;
 mod lending;
 mod machine;
 mod opfs;
+mod picked;
 mod picker;
 mod port;
 mod supplies;
@@ -23,7 +24,7 @@ use pooled_protocol::invite::HostSecret;
 use pooled_protocol::link::{BrowserNetwork, LinkEvent};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{FromWorker, Site, ToWorker};
-use pooled_room::runner::{self, Report};
+use pooled_room::runner::{self, Order, Report};
 use pooled_room::{Channel, Hosting, loading};
 use wasm_bindgen::prelude::*;
 
@@ -62,7 +63,13 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
             let page =
                 Channel { incoming: frames, send: |event| Parent::post(&FromWorker::Link(event)) };
             let reports = runner.listen(|cause| Report::Crashed(crashed(cause)));
-            let runner = Channel { incoming: reports, send: |order| runner.post(&order) };
+            let send = |order| {
+                if matches!(order, Order::Load { .. }) {
+                    runner.post_value(&picked::latest());
+                }
+                runner.post(&order);
+            };
+            let runner = Channel { incoming: reports, send };
             let hosting = Hosting {
                 secret,
                 origin: scope().location().origin(),

@@ -21,6 +21,7 @@ use web_sys::MessageChannel;
 use crate::binary::Binary;
 use crate::fetch::Fetch;
 use crate::opfs::{Opfs, OpfsFiles};
+use crate::picked::PickedFiles;
 use crate::port::lasting;
 use crate::team;
 
@@ -37,6 +38,7 @@ pub struct Tab {
 
 pub enum Files {
     Kept(OpfsFiles),
+    Picked(PickedFiles),
     Remote(RemoteFiles<Fetch>, Provenance),
 }
 
@@ -58,6 +60,9 @@ impl Machine for Tab {
         limit: Limit,
         progress: &impl Fn(Progress),
     ) -> Result<(Files, Option<String>), Problem> {
+        if let ModelName::Picked(name) = &options.model {
+            return Ok((Files::Picked(PickedFiles::named(name)?), None));
+        }
         let remote =
             |listing: &Listing, from| Files::Remote(RemoteFiles::new(Fetch, listing), from);
         if self.site.mode != SiteMode::Public {
@@ -81,7 +86,8 @@ impl Machine for Tab {
             Err(problem) => problem,
         };
         let notice = format!(
-            "This browser cannot keep the model ({cause}), so it is fetched at each start."
+            "This browser cannot keep the model (`{}`: {cause}), so it is fetched at each start.",
+            cause.code.name()
         );
         let streamed =
             Provenance { pin: Some(listing.pin()), origin_token: None, is_streamed: true };
@@ -93,6 +99,7 @@ impl Machine for Tab {
             Files::Kept(kept) => {
                 Provenance { pin: Some(kept.pin.clone()), ..Provenance::default() }
             }
+            Files::Picked(_) => Provenance::default(),
             Files::Remote(_, provenance) => provenance.clone(),
         }
     }
@@ -118,6 +125,7 @@ impl Source for Files {
     fn files(&self) -> &[FileInfo] {
         match self {
             Self::Kept(files) => files.files(),
+            Self::Picked(files) => files.files(),
             Self::Remote(files, _) => files.files(),
         }
     }
@@ -125,6 +133,7 @@ impl Source for Files {
     async fn read(&self, file: usize, range: Range<u64>) -> Result<Vec<u8>, Problem> {
         match self {
             Self::Kept(files) => files.read(file, range).await,
+            Self::Picked(files) => files.read(file, range).await,
             Self::Remote(files, _) => files.read(file, range).await,
         }
     }

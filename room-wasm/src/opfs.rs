@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use futures::{StreamExt, stream};
-use js_sys::{AsyncIterator, IteratorNext, Uint8Array};
+use js_sys::{AsyncIterator, IteratorNext};
 use pooled_protocol::options::ModelName;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::CachedModel;
@@ -20,6 +20,7 @@ use web_sys::{
 };
 
 use crate::fetch::describe;
+use crate::picked::read_slice;
 use crate::port::scope;
 
 /// Its number is the format's version.
@@ -269,9 +270,7 @@ impl Source for OpfsFiles {
             let message = format!("The cached model cannot be read ({cause}): start it again.");
             Problem::new(Code::ModelDamaged, message)
         };
-        let slice = self.files[file].slice_with_f64_and_f64(range.start as f64, range.end as f64);
-        let buffer = slice.map_err(unreadable)?.array_buffer().await.map_err(unreadable)?;
-        Ok(Uint8Array::new(&buffer).to_vec())
+        read_slice(&self.files[file], range).await.map_err(unreadable)
     }
 }
 

@@ -10,6 +10,8 @@ use web_sys::{
     DedicatedWorkerGlobalScope, ErrorEvent, Event, MessageEvent, Worker, WorkerOptions, WorkerType,
 };
 
+use crate::picked;
+
 /// The page or Worker that started this one.
 pub struct Parent;
 
@@ -19,7 +21,10 @@ pub struct Child(Worker);
 impl Parent {
     pub fn listen(early: Array) -> UnboundedReceiver<Vec<u8>> {
         let (sender, messages) = unbounded();
-        let hear = move |event: MessageEvent| _ = sender.unbounded_send(bytes_of(&event));
+        let hear = move |event: MessageEvent| match event.data().dyn_into() {
+            Ok(files) => picked::keep(files),
+            Err(_) => _ = sender.unbounded_send(bytes_of(&event)),
+        };
         early.iter().map(JsCast::unchecked_into).for_each(&hear);
         scope().set_onmessage(Some(&lasting(hear)));
         messages

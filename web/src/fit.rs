@@ -1,12 +1,17 @@
 //! Whether a model of the picker fits the room as it stands.
 
+use pooled_protocol::catalogue::{CATALOGUE, Entry};
+use pooled_protocol::limits::{CONTEXT_STEP, MIN_CONTEXT};
 use pooled_protocol::pool::DeviceId;
-use pooled_protocol::tab::Appraisal;
+use pooled_protocol::tab::{Appraisal, Survey};
 use pooled_protocol::view::{DeviceState, DeviceView, PoolView};
+
+/// What a wasm module's 4 GiB leave for a model.
+const WASM_BYTES: u64 = 4_100_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
-    /// A GPU's memory is not revealed, and the host has set no `gb`.
+    /// The host has set no `gb`, and its device may or may not have that much to spare.
     Unknown,
     Alone,
     Pooled,
@@ -28,6 +33,10 @@ impl Fit {
             },
         }
     }
+
+    pub fn is_short(self) -> bool {
+        matches!(self, Self::Missing(_) | Self::BeyondHost(_))
+    }
 }
 
 /// Of the lenders that can be dealt to.
@@ -38,4 +47,40 @@ pub fn pledges(pool: &PoolView) -> Vec<u64> {
 
 pub fn is_able(device: &DeviceView) -> bool {
     !matches!(device.state, DeviceState::Asking | DeviceState::Lost | DeviceState::Out(_))
+}
+
+/// The catalogue's largest model that fits, or its smallest. `None` where nothing is known.
+pub fn largest(survey: &Survey, pledges: &[u64]) -> Option<&'static Entry> {
+    let judged = survey.models.iter().filter_map(|(name, appraisal)| {
+        Some((name.entry()?, Fit::of(appraisal.as_ref().ok()?, pledges)))
+    });
+    let known = judged.filter(|(_, fit)| *fit != Fit::Unknown);
+    let fitting = known.clone().filter(|(_, fit)| !fit.is_short()).map(|(entry, _)| entry);
+    fitting.max_by_key(|entry| entry.bytes).or(known.clone().next().and(CATALOGUE.first()))
+}
+
+/// What the host can do by itself for a model that memory is short for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Remedies {
+    /// A value of `gb` that holds it alone.
+    pub gb: Option<String>,
+    /// The next smaller context.
+    pub context: Option<u32>,
+}
+
+impl Remedies {
+    /// `is_in_wasm` says that the model would run on a tab's CPU, which no `gb` gives more memory.
+    pub fn of(appraisal: &Appraisal, fit: Fit, is_in_wasm: bool) -> Self {
+        if !fit.is_short() {
+            return Self::default();
+        }
+        // One step more than the need, which `gb` as a float could otherwise just miss.
+        let tenths = appraisal.least_memory / 100_000_000 + 1;
+        let can_have = !is_in_wasm || appraisal.least_memory < WASM_BYTES;
+        let half = (appraisal.context / 2).next_multiple_of(CONTEXT_STEP).max(MIN_CONTEXT);
+        Self {
+            gb: can_have.then(|| format!("{}.{}", tenths / 10, tenths % 10)),
+            context: (half < appraisal.context && matches!(fit, Fit::Missing(_))).then_some(half),
+        }
+    }
 }

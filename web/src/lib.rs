@@ -9,8 +9,11 @@ pub mod fit;
 pub mod loan;
 pub mod markdown;
 pub mod pace;
+pub mod picked;
 pub mod pool;
+pub mod qr;
 pub mod query;
+pub mod saved;
 pub mod session;
 pub mod wording;
 

@@ -49,6 +49,29 @@ impl Query {
         pairs.filter(|(_, value)| !value.trim().is_empty())
     }
 
+    /// The model that a room starts as it opens, given the one that it ran when it was saved. A URL
+    /// that names none gains the saved options, beside its own.
+    pub fn resume(&mut self, saved: Option<&ModelOptions>, mode: SiteMode) -> Option<ModelOptions> {
+        let is_named = self.get("model").is_some();
+        if let Some(saved) = saved.filter(|_| !is_named) {
+            let is_picked = matches!(saved.model, ModelName::Picked(_));
+            for (key, value) in saved.pairs() {
+                if self.get(key).is_none() && !(is_picked && key == "model") {
+                    self.set(key, value);
+                }
+            }
+        }
+        let options = self.choices().ok()?.options;
+        match saved {
+            Some(saved) if !is_named => {
+                Some(ModelOptions { model: saved.model.clone(), ..options })
+            }
+            // Anyone can make a link to a public site, and none may start a download there.
+            Some(saved) if saved.model == options.model => Some(options),
+            _ => (is_named && mode == SiteMode::TabHosts).then_some(options),
+        }
+    }
+
     pub fn choices(&self) -> Result<Choices, Problem> {
         let mut choices = Choices::default();
         self.pairs().try_for_each(|(key, value)| choices.set(key, value))?;

@@ -1,5 +1,7 @@
 //! The two ways to a room: through the relay, or to the room in this tab's own Worker.
 
+use std::rc::Rc;
+
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::{self, StreamExt};
 use leptos::ev;
@@ -10,6 +12,7 @@ use pooled_protocol::link::{self, BrowserNetwork, LinkEvent, MemberEnd};
 use pooled_protocol::tab::{FromWorker, ToWorker};
 use wasm_bindgen_futures::spawn_local;
 
+use super::awake::Awake;
 use super::worker::Worker;
 
 pub type Frames = UnboundedSender<ToHost>;
@@ -31,14 +34,21 @@ pub fn through_relay(
 }
 
 /// `opening` tells the new Worker what to host.
-pub fn to_worker(opening: ToWorker, mut on_event: impl FnMut(LinkEvent) + 'static) -> Frames {
+pub fn to_worker(
+    opening: ToWorker,
+    mut on_event: impl FnMut(LinkEvent) + 'static,
+) -> (Frames, Rc<Worker>) {
     let (frames, outgoing) = unbounded();
     let (worker, mut messages) = Worker::start();
+    let worker = Rc::new(worker);
+    let link = (frames, worker.clone());
     let outgoing = stream::iter([opening]).chain(outgoing.map(ToWorker::Frame));
     spawn_local(async move { outgoing.for_each(async |message| worker.post(&message)).await });
     spawn_local(async move {
+        let _awake = Awake::new();
         while let Some(message) = messages.next().await {
             match message {
+                Ok(FromWorker::Link(event @ LinkEvent::Ended(_))) => return on_event(event),
                 Ok(FromWorker::Link(event)) => on_event(event),
                 Ok(_) => {}
                 // The first failure is the cause, and those after it are its effects.
@@ -46,5 +56,5 @@ pub fn to_worker(opening: ToWorker, mut on_event: impl FnMut(LinkEvent) + 'stati
             }
         }
     });
-    frames
+    link
 }

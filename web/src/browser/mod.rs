@@ -2,8 +2,10 @@
 
 pub mod address;
 pub mod awake;
+pub mod gpu;
 pub mod lending;
 pub mod link;
+pub mod rooms;
 pub mod stored;
 pub mod worker;
 
@@ -31,4 +33,17 @@ pub fn on_resize(elements: &[&web_sys::Element], resized: impl FnMut() + 'static
     let resized = Closure::<dyn FnMut()>::new(resized).into_js_value();
     let observer = ResizeObserver::new(resized.unchecked_ref()).expect("it is given a function");
     elements.iter().for_each(|element| observer.observe(element));
+}
+
+/// Returns once the sheet applies, or has failed to load.
+pub async fn add_style_sheet(path: &str) {
+    let document = leptos::prelude::document();
+    let link: web_sys::HtmlElement = document.create_element("link").expect("a tag").unchecked_into();
+    let settled = js_sys::Promise::new(&mut |settle, _| {
+        link.set_onload(Some(&settle));
+        link.set_onerror(Some(&settle));
+    });
+    _ = link.set_attribute("rel", "stylesheet").and(link.set_attribute("href", path));
+    _ = document.head().expect("index.html has a head").append_child(&link);
+    _ = settled.await;
 }

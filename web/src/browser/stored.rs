@@ -9,7 +9,7 @@ use web_sys::Storage;
 
 const NAME: Slot = Slot { key: "pooled.name.1", storage: || window().local_storage() };
 const DEVICE_KEY: Slot = Slot { key: "pooled.device", storage: || window().local_storage() };
-/// Per tab: a reload keeps the room, and a new tab opens another.
+/// Per tab: a reload keeps the room, and a new tab chooses one.
 const HOST_SECRET: Slot = Slot { key: "pooled.host", storage: || window().session_storage() };
 const JOINED: Slot = Slot { key: "pooled.joined.1", storage: || window().session_storage() };
 const DRAFT: Slot = Slot { key: "pooled.draft.1", storage: || window().session_storage() };
@@ -24,8 +24,12 @@ pub fn name_in(room: RoomId) -> Option<String> {
 }
 
 pub fn keep_name(name: &str, room: RoomId) {
-    NAME.write(name);
+    keep_own_name(name);
     JOINED.write(&room.to_string());
+}
+
+pub fn keep_own_name(name: &str) {
+    NAME.write(name);
 }
 
 pub fn draft() -> Option<String> {
@@ -51,6 +55,10 @@ pub fn host_secret() -> Option<HostSecret> {
 
 pub fn keep_host_secret(secret: &HostSecret) {
     HOST_SECRET.write(&secret.to_text());
+}
+
+pub fn forget_host_secret() {
+    HOST_SECRET.write("");
 }
 
 struct Slot {

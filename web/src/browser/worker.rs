@@ -1,12 +1,12 @@
 //! The Worker that hosts, lends or measures. A guest who only chats never fetches it.
 
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
-use js_sys::Uint8Array;
+use js_sys::{Array, Uint8Array};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{FromWorker, ToWorker};
 use pooled_protocol::{decode, encode};
 use wasm_bindgen::prelude::*;
-use web_sys::{ErrorEvent, Event, MessageEvent, WorkerOptions, WorkerType};
+use web_sys::{ErrorEvent, Event, File, MessageEvent, WorkerOptions, WorkerType};
 
 #[wasm_bindgen(raw_module = "./page.js")]
 extern "C" {
@@ -43,6 +43,11 @@ impl Worker {
     pub fn post(&self, message: &ToWorker) {
         let bytes = Uint8Array::from(encode(message).as_slice());
         self.0.post_message(&bytes).expect("bytes can be cloned");
+    }
+
+    /// What `ModelName::Picked` means from now on. Only handles travel, and none of the content.
+    pub fn post_files(&self, files: &[File]) {
+        self.0.post_message(&Array::from_iter(files)).expect("files can be cloned");
     }
 }
 

@@ -6,7 +6,7 @@ use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use pooled_protocol::catalogue::DEFAULT_MODEL;
 use pooled_protocol::problem::Problem;
-use pooled_protocol::tab::{BenchSheet, BenchSizes, FromWorker, Site, Table, ToWorker};
+use pooled_protocol::tab::{BenchSheet, BenchSizes, FromWorker, Site, SiteMode, Table, ToWorker};
 use pooled_protocol::view::{Phase, Progress};
 
 use super::form::Form;
@@ -32,9 +32,9 @@ struct Bench {
 }
 
 pub fn page(site: Site) -> AnyView {
-    let secret = host::secret(&site);
+    let secret = host::secret();
     let (mut query, mut remarks) = address::query();
-    if secret.is_none() {
+    if secret.is_none() && site.mode != SiteMode::Public {
         remarks.push(NO_DOWNLOADS.into());
         if query.get("model").is_none() {
             query.set("model", format!("synthetic:{DEFAULT_MODEL}"));
@@ -68,7 +68,7 @@ pub fn page(site: Site) -> AnyView {
 fn fields(form: Form, bench: Bench) -> AnyView {
     let BenchSizes { prompt, decode, depth } = BenchSizes::default();
     let fields = view! {
-        {form.models(MODEL_HINT, None)}
+        {form.models(MODEL_HINT, None, None)}
         <div class="fields">
             {form.number("prompt", "Prompt tokens", prompt.to_string())}
             {form.number("decode", "Decoded tokens", decode.to_string())}

@@ -4,9 +4,10 @@ use leptos::prelude::*;
 use pooled_protocol::catalogue::{self, CATALOGUE, DEFAULT_MODEL, Entry};
 use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions};
 use pooled_protocol::problem::Problem;
-use pooled_protocol::tab::Survey;
+use pooled_protocol::tab::{Appraisal, Survey};
+use web_sys::File;
 
-use super::parts::{problem, prose};
+use super::parts::{hint, problem, prose};
 use crate::browser::address;
 use crate::fit::Fit;
 use crate::query::{Choices, Query};
@@ -15,11 +16,28 @@ use crate::wording;
 #[derive(Clone, Copy)]
 pub struct Form {
     query: RwSignal<Query>,
-    /// Whether the model is typed, rather than one of the catalogue's.
-    typed: RwSignal<bool>,
+    source: RwSignal<Source>,
     /// Whether the host has asked what the typed model takes, which fetches its header.
     checked: RwSignal<bool>,
+    pub picked: RwSignal<Picked, LocalStorage>,
     mistake: RwSignal<Option<Problem>>,
+}
+
+/// Where the chosen model comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    /// The catalogue, for as long as nobody has chosen.
+    Suggested,
+    Catalogue,
+    Typed,
+    Local,
+}
+
+/// Files from the host's disk. The name is empty until there are some.
+#[derive(Default)]
+pub struct Picked {
+    pub name: String,
+    pub files: Vec<File>,
 }
 
 /// What the picker knows of each model, and of the room that it is to fit.
@@ -27,15 +45,27 @@ pub struct Form {
 pub struct Figures {
     pub survey: RwSignal<Survey>,
     pub pledges: Memo<Vec<u64>>,
+    /// Whether the model would run in this tab, whose memory has been estimated.
+    pub is_in_tab: bool,
 }
 
 impl Form {
     pub fn new(mut query: Query) -> Self {
-        let model = query.get("model").unwrap_or(DEFAULT_MODEL).trim().to_owned();
-        let typed = RwSignal::new(catalogue::find(&model).is_none());
-        query.set("model", model);
-        let (checked, mistake) = (RwSignal::new(false), RwSignal::new(None));
-        Self { query: RwSignal::new(query), typed, checked, mistake }
+        let named = query.get("model").map(|model| model.trim().to_owned());
+        let source = match named.as_deref().map(catalogue::find) {
+            None => Source::Suggested,
+            Some(Some(_)) => Source::Catalogue,
+            Some(None) => Source::Typed,
+        };
+        query.set("model", named.unwrap_or(DEFAULT_MODEL.into()));
+        let (checked, picked, mistake) = Default::default();
+        Self {
+            query: RwSignal::new(query),
+            source: RwSignal::new(source),
+            checked,
+            picked,
+            mistake,
+        }
     }
 
     /// The choices, which also go to the address bar; or none, and the form shows why.
@@ -43,7 +73,40 @@ impl Form {
         let query = self.query.get_untracked();
         let choices = query.choices();
         self.mistake.set(choices.clone().err());
-        choices.ok().inspect(|_| address::show_query(&query))
+        let mut choices = choices.ok()?;
+        address::show_query(&query);
+        self.settle();
+        untrack(|| self.picked_model()).into_iter().for_each(|model| choices.options.model = model);
+        Some(choices)
+    }
+
+    /// Chooses `entry`, unless somebody has chosen.
+    pub fn suggest(self, entry: Option<&Entry>) {
+        let is_news =
+            |entry: &&Entry| untrack(|| self.is_suggested() && self.get("model") != entry.id);
+        entry.filter(is_news).inspect(|entry| self.set("model", entry.id.into()));
+    }
+
+    pub fn is_suggested(self) -> bool {
+        self.source.get() == Source::Suggested
+    }
+
+    pub fn choose_local(self) {
+        self.choose(Source::Local, "");
+    }
+
+    pub fn is_local(self) -> bool {
+        self.source.get() == Source::Local
+    }
+
+    pub fn lacks_files(self) -> bool {
+        self.is_local() && self.picked_model().is_none()
+    }
+
+    /// Sets a field for the sake of the chosen model, which therefore stays chosen.
+    pub fn revise(self, key: &str, value: String) {
+        self.settle();
+        self.set(key, value);
     }
 
     /// Sets an option that has no field, in the address bar too, and submits no other.
@@ -63,44 +126,54 @@ impl Form {
         {
             _ = options.set(key, value);
         }
-        options
+        ModelOptions { model: self.picked_model().unwrap_or(options.model), ..options }
     }
 
-    /// Of the model that is chosen.
-    pub fn fit(self, Figures { survey, pledges }: Figures) -> Option<Fit> {
-        let (chosen, survey) = (self.get("model").parse::<ModelName>().ok()?, survey.read());
+    /// The model that is chosen, once the survey has it.
+    pub fn judge(self, Figures { survey, pledges, .. }: Figures) -> Option<(Appraisal, Fit)> {
+        let (chosen, survey) = (self.chosen().ok()?, survey.read());
         let (_, appraisal) = survey.models.iter().find(|(known, _)| *known == chosen)?;
-        Some(Fit::of(appraisal.as_ref().ok()?, &pledges.read()))
+        appraisal.as_ref().ok().map(|it| (it.clone(), Fit::of(it, &pledges.read())))
     }
 
-    /// `hint` says what can be typed.
-    pub fn models(self, hint: &'static str, survey: Option<Figures>) -> AnyView {
-        let choose_typed = move |_| {
-            self.typed.set(true);
-            self.set("model", String::new());
-        };
-        let typed_model = move || self.typed.get().then(|| self.typed_model(hint, survey));
+    /// What a typed or picked model takes.
+    pub fn checked(self, figures: Figures) -> AnyView {
+        match self.chosen() {
+            Ok(name) => appraisal(figures, &name).unwrap_or_else(|| hint("Reading its header…")),
+            Err(mistake) => problem(&mistake, None),
+        }
+    }
+
+    /// `hint` says what can be typed, and `last` is a further row.
+    pub fn models(
+        self,
+        hint: &'static str,
+        survey: Option<Figures>,
+        last: Option<AnyView>,
+    ) -> AnyView {
+        let is_typed = Memo::new(move |_| self.source.get() == Source::Typed);
+        let choose_typed = move |_| self.choose(Source::Typed, "");
+        let typed_model = move || is_typed.get().then(|| self.typed_model(hint, survey));
         let fieldset = view! {
             <fieldset class="models">
                 <legend class="unseen">"Model"</legend>
                 {CATALOGUE.iter().map(|entry| self.catalogue_row(entry, survey)).collect_view()}
                 <label>
-                    <input type="radio" name="model" prop:checked=self.typed on:change=choose_typed />
-                    <span>"Another model"</span>
+                    <input type="radio" name="model" prop:checked=is_typed on:change=choose_typed />
+                    <span>"Another model, by name"</span>
                 </label>
                 {typed_model}
+                {last}
             </fieldset>
         };
         fieldset.into_any()
     }
 
     fn catalogue_row(self, entry: &'static Entry, survey: Option<Figures>) -> AnyView {
-        let chosen =
-            move || !self.typed.get() && catalogue::find(&self.get("model")) == Some(entry);
-        let choose = move |_| {
-            self.typed.set(false);
-            self.set("model", entry.id.into());
+        let chosen = move || {
+            self.source.get() != Source::Typed && catalogue::find(&self.get("model")) == Some(entry)
         };
+        let choose = move |_| self.choose(Source::Catalogue, entry.id);
         let figures = move || {
             let name = ModelName::Catalogue(entry.id.into());
             let size = || view! { <span class="figures">{wording::bytes(entry.bytes)}</span> };
@@ -117,15 +190,7 @@ impl Form {
     }
 
     fn typed_model(self, hint: &'static str, survey: Option<Figures>) -> AnyView {
-        let figures = move || {
-            let survey = survey.filter(|_| self.checked.get())?;
-            Some(match self.get("model").parse() {
-                Ok(name) => {
-                    appraisal(survey, &name).unwrap_or_else(|| prose("Reading its header…"))
-                }
-                Err(mistake) => problem(&mistake, None),
-            })
-        };
+        let figures = move || Some(self.checked(survey.filter(|_| self.checked.get())?));
         let check = move |_| self.checked.set(true);
         let field = view! {
             <div class="typed">
@@ -156,6 +221,7 @@ impl Form {
                 {label}
                 <input
                     id=key
+                    list=(key == "ctx").then_some("ctx-choices")
                     inputmode="decimal"
                     autocomplete="off"
                     placeholder=default
@@ -186,6 +252,27 @@ impl Form {
         field.into_any()
     }
 
+    fn choose(self, source: Source, model: &str) {
+        self.source.set(source);
+        self.set("model", model.into());
+    }
+
+    /// Takes a suggestion as the choice.
+    fn settle(self) {
+        if untrack(|| self.is_suggested()) {
+            self.source.set(Source::Catalogue);
+        }
+    }
+
+    fn chosen(self) -> Result<ModelName, Problem> {
+        self.picked_model().map_or_else(|| self.get("model").parse(), Ok)
+    }
+
+    fn picked_model(self) -> Option<ModelName> {
+        let name = self.picked.read().name.clone();
+        (self.is_local() && !name.is_empty()).then_some(ModelName::Picked(name))
+    }
+
     fn get(self, key: &str) -> String {
         self.query.read().get(key).unwrap_or_default().into()
     }
@@ -199,18 +286,19 @@ impl Form {
 }
 
 /// What a model takes, once the survey has it.
-fn appraisal(Figures { survey, pledges }: Figures, name: &ModelName) -> Option<AnyView> {
+fn appraisal(Figures { survey, pledges, is_in_tab }: Figures, name: &ModelName) -> Option<AnyView> {
     let survey = survey.read();
     let appraisal = match &survey.models.iter().find(|(known, _)| known == name)?.1 {
         Ok(appraisal) => appraisal,
         Err(why) => return Some(problem(why, None)),
     };
     let fit = Fit::of(appraisal, &pledges.read());
+    let doubt = (is_in_tab && fit == Fit::Unknown).then_some(" · may not fit");
     let class =
         if wording::is_short(appraisal, fit) { "figures needs short" } else { "figures needs" };
     let figures = view! {
         <span class="figures">{wording::download(appraisal)}</span>
-        <span class=class>{wording::needs(appraisal, fit)}</span>
+        <span class=class>{wording::needs(appraisal, fit)} {doubt}</span>
     };
     Some(figures.into_any())
 }

@@ -1,73 +1,70 @@
 //! `/room`: the host, whose room runs in this tab's Worker or in the `pooled` binary.
 
 use leptos::prelude::*;
-use pooled_protocol::frame::ToHost;
+use leptos::task::spawn_local;
 use pooled_protocol::invite::HostSecret;
-use pooled_protocol::options::ModelOptions;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::tab::{Site, SiteMode, ToWorker};
-use pooled_protocol::view::ModelState;
+use pooled_protocol::tab::{Site, SiteMode};
 
-use super::hosting::Hosting;
+use super::hosting::{self, Opening, Recalled, SavedRooms};
 use super::parts::{gate, problem};
-use super::room::{self, Room, Side};
-use crate::browser::awake::Awake;
-use crate::browser::{address, link, stored};
-use crate::query::Choices;
+use crate::browser::{address, stored};
+use crate::query::Query;
+
+#[derive(Clone)]
+enum Step {
+    /// The browser's storage is being read.
+    Looking,
+    Choosing,
+    Hosting(Box<Opening>),
+}
 
 pub fn page(site: Site) -> AnyView {
-    let Some(secret) = secret(&site) else {
+    let (secret, mode) = (secret(), site.mode);
+    if secret.is_none() && mode != SiteMode::Public {
         let message = "This server belongs to `pooled up`: to host, open the whole link that it \
                        printed, with the part after `#`. To join, ask the host for an invite.";
         let forbidden = Problem::new(Code::Forbidden, message);
         return gate("This page needs the host's link", problem(&forbidden, None));
-    };
-    let (query, notices) = address::query();
-    let choices = query.choices().expect("a URL's bad values are left out");
-    // On a public site anyone can make such a link, and none may start a download unasked.
-    let starts = site.mode == SiteMode::TabHosts && query.get("model").is_some();
-    let options = choices.options.clone();
-    let room = connect(site.clone(), secret.clone(), choices);
-    let hosting = Box::new(Hosting::new(site, secret, query, notices));
-    if starts {
-        start_once_open(room, options, hosting.starting);
     }
-    room::screen(room, Side::Host(Box::leak(hosting)))
+    let (step, saved) = (RwSignal::new_local(Step::Looking), SavedRooms::new(mode));
+    let open = move |secret: HostSecret, name: Option<String>| {
+        stored::keep_host_secret(&secret);
+        spawn_local(async move {
+            let recalled = match mode {
+                SiteMode::BinaryHosts => None,
+                _ => Some(Recalled::of(&secret).await),
+            };
+            step.set(Step::Hosting(Box::new(Opening { secret, name, recalled })));
+        });
+    };
+    match secret {
+        Some(secret) => open(secret, None),
+        None => spawn_local(async move {
+            saved.refresh().await;
+            match is_eager(&address::query().0) && !saved.can_reopen_any() {
+                true => open(HostSecret::generate(), None),
+                false => step.set(Step::Choosing),
+            }
+        }),
+    }
+    let screen = move || match step.get() {
+        Step::Looking => {
+            view! { <p class="loading">"Reading this browser's saved rooms"</p> }.into_any()
+        }
+        Step::Choosing => hosting::start(saved, open),
+        Step::Hosting(opening) => untrack(|| hosting::screen(site.clone(), *opening, saved)),
+    };
+    screen.into_any()
 }
 
 /// Taken out of the address bar, where it would be mistaken for the invite.
-pub fn secret(site: &Site) -> Option<HostSecret> {
+pub fn secret() -> Option<HostSecret> {
     let given = address::take_fragment("host").and_then(|text| HostSecret::from_text(&text));
-    let made = || (site.mode == SiteMode::Public).then(HostSecret::generate);
-    given.or_else(stored::host_secret).or_else(made).inspect(stored::keep_host_secret)
+    given.inspect(stored::keep_host_secret).or_else(stored::host_secret)
 }
 
-fn connect(site: Site, secret: HostSecret, choices: Choices) -> Room {
-    let name = choices.name.unwrap_or_else(|| "Host".into());
-    if site.mode == SiteMode::BinaryHosts {
-        let origin = location().origin().unwrap_or_default();
-        let (invite, key) = (secret.invite(&origin), secret.owner_key());
-        return Room::connect(|hear| link::through_relay(invite, key, name, hear));
-    }
-    // For as long as the tab is open.
-    std::mem::forget(Awake::new());
-    let Choices { open_door, open_lending, direct, .. } = choices;
-    let opening = ToWorker::Host { site, secret, name, open_door, open_lending, direct, saved: None };
-    Room::connect(|hear| link::to_worker(opening, hear))
-}
-
-fn start_once_open(room: Room, options: ModelOptions, starting: RwSignal<bool>) {
-    starting.set(true);
-    let mut unsent = Some(options);
-    Effect::new(move || {
-        if starting.get_untracked() {
-            match room.model.get() {
-                None => {}
-                Some(ModelState::Absent) => {
-                    unsent.take().into_iter().for_each(|it| room.send(ToHost::StartModel(it)));
-                }
-                Some(_) => starting.set(false),
-            }
-        }
-    });
+/// Whether the link has made the first choice already.
+fn is_eager(query: &Query) -> bool {
+    query.get("name").or(query.get("model")).is_some()
 }

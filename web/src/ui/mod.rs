@@ -21,7 +21,8 @@ pub fn start_guest() {
 
 pub async fn start_host() {
     let page = if begin() == "/bench" { bench::page } else { host::page };
-    let site = browser::site().await;
+    let style = browser::add_style_sheet("/assets/host.css");
+    let (site, ()) = futures::future::join(browser::site(), style).await;
     show(Box::new(move || match site {
         Ok(site) => page(site),
         Err(problem) => parts::gate("Pooled cannot start", parts::problem(&problem, None)),

@@ -39,13 +39,15 @@ pub fn view(room: Room) -> AnyView {
 }
 
 fn requests(room: &RoomView) -> Vec<Request> {
-    let newcomer = |&Newcomer { id, ref name, kind, digits, .. }| {
-        let wish = match kind {
-            Kind::Person => "wants to join",
-            Kind::Bridge => "wants to connect as an API bridge",
+    let newcomer = |&Newcomer { id, ref name, kind, digits, pledge }| {
+        let wish = match (kind, pledge) {
+            (Kind::Bridge, _) => "wants to connect as an API bridge".into(),
+            (Kind::Person, None) => "wants to join".into(),
+            (Kind::Person, Some(pledge)) => {
+                format!("wants to join and lend {}", wording::bytes(pledge))
+            }
         };
-        let asker = Asker::Newcomer { member: id, digits };
-        Request { asker, name: name.clone(), wish: wish.into() }
+        Request { asker: Asker::Newcomer { member: id, digits }, name: name.clone(), wish }
     };
     let offer = |device: &DeviceView| {
         let pledge = device.pledge.map_or("its memory".into(), wording::bytes);

@@ -6,7 +6,7 @@ use pooled_protocol::options::parse_gb;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{Loan, Pledged};
 
-use super::Room;
+use super::{Room, insecure};
 use crate::browser::{address, lending};
 use crate::loan::LoanState;
 use crate::pool::ACTIVATIONS;
@@ -14,8 +14,6 @@ use crate::ui::parts::{hint, notice, notices, problem};
 use crate::wording::bytes;
 
 const PURPOSE: &str = "Run some of the model's layers here, so that a larger one fits.";
-const INSECURE: &str = "On plain http a browser lends only its CPU, on one thread. To lend a GPU, \
-                        open the invite over https or on localhost, or run `pooled join` with it.";
 
 #[derive(Clone, Copy)]
 pub struct Lender {
@@ -108,7 +106,7 @@ impl Lender {
                 </div>
                 {self.status()}
                 {details}
-                {(!window().is_secure_context()).then(|| hint(INSECURE))}
+                {insecure::advice(self.room, self.loan.get_value().invite)}
                 <form class="pledge" on:submit=submit>
                     <input
                         id="gb"

@@ -3,6 +3,7 @@
 mod code;
 pub mod composer;
 mod header;
+mod insecure;
 mod lender;
 mod lobby;
 mod panel;
