@@ -45,3 +45,14 @@ export async function placeCalls({ data, ports }) {
   });
   await (await runtime).place_calls(ports[0]);
 }
+
+/** Fetches Code mode's module and its styles side by side. */
+export async function loadCode() {
+  const sheet = Object.assign(document.createElement("link"), { rel: "stylesheet", href: "/assets/code.css" });
+  const styled = new Promise((loaded, failed) => Object.assign(sheet, { onload: loaded, onerror: failed }));
+  document.head.append(sheet);
+  const wasm = fetch("/assets/pooled_code_bg.wasm");
+  const [bundle] = await Promise.all([import("/assets/pooled_code.js"), styled, wasm]);
+  await bundle.default({ module_or_path: wasm });
+  return { mount: bundle.mount };
+}

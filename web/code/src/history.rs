@@ -93,9 +93,13 @@ impl History {
     }
 
     pub fn add_news(&mut self, news: String) {
-        if !self.is_empty() && !self.news.contains(&news) {
+        if !self.is_empty() && !self.has_news(&news) {
             self.news.push(news);
         }
+    }
+
+    pub fn has_news(&self, news: &str) -> bool {
+        self.news.iter().any(|it| it == news)
     }
 
     pub fn tell_news(&mut self) {

@@ -3,6 +3,7 @@
 //!
 //! `ui` draws it and reaches the browser. The other modules are tested natively.
 
+pub mod agent;
 pub mod archive;
 pub mod diff;
 pub mod files;
@@ -10,10 +11,12 @@ pub mod history;
 pub mod paths;
 pub mod preview;
 pub mod project;
+pub mod saved;
 pub mod sharing;
 pub mod templates;
 pub mod text;
 pub mod timeline;
+pub mod tools;
 
 #[cfg(target_arch = "wasm32")]
 pub mod ui;

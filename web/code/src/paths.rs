@@ -34,6 +34,12 @@ pub enum BadPath {
     TooLong,
 }
 
+impl From<BadPath> for String {
+    fn from(refusal: BadPath) -> Self {
+        refusal.to_string()
+    }
+}
+
 /// A file's path as `Files` holds it, from a path as people write it.
 pub fn file(path: &str) -> Result<String, BadPath> {
     let path = tidy(path)?;

@@ -42,10 +42,20 @@ pub(crate) struct Snapshot {
 
 impl Project {
     pub fn new(title: &str, files: Files) -> Self {
-        let id = format!("{:016x}", u64::from_le_bytes(pooled_protocol::random()));
-        let mut project = Self { id, files, ..Self::default() };
+        let mut project = Self { id: new_id(), files, ..Self::default() };
         project.rename(title);
         project
+    }
+
+    /// Makes it a project of its own, apart from the one that is stored under its id.
+    pub fn fork(&mut self) {
+        self.id = new_id();
+        self.rename(&format!("Copy of {}", self.title));
+    }
+
+    /// Turns into `other`, with an edition that it has not had before.
+    pub fn replace(&mut self, other: Self) {
+        *self = Self { edition: self.edition + 1, ..other };
     }
 
     pub fn rename(&mut self, title: &str) {
@@ -69,6 +79,9 @@ impl Project {
     }
 
     pub fn begin(&mut self, from: Option<String>, request: &str, setting: String) {
+        if self.title == UNTITLED {
+            self.rename(request);
+        }
         self.mark(Entry::Request { from, text: request.into() });
         self.history.begin(setting, request.into());
     }
@@ -76,6 +89,13 @@ impl Project {
     pub fn conclude(&mut self, summary: Summary) {
         self.timeline.abandon_calls();
         self.timeline.push(Entry::End(summary));
+    }
+
+    /// The model forgets all earlier requests. The files stay.
+    pub fn begin_new_task(&mut self) {
+        self.history = History::default();
+        self.timeline
+            .push(Entry::Note("New task: the model starts afresh with these files.".into()));
     }
 
     /// Whether a run has begun and not been concluded.
@@ -107,9 +127,15 @@ impl Project {
     /// Tells the model, at its next step, that it no longer knows this file.
     pub fn report_hand_edit(&mut self, path: &str) {
         self.history.add_news(match self.files.contains_key(path) {
-            true => format!("The user edited {path} by hand: read it again before you change it."),
+            true => hand_edit(path),
             false => format!("The user deleted {path}."),
         });
+    }
+
+    /// Refuses a change that the model has written in ignorance of a hand edit.
+    pub fn check_known(&self, path: &str) -> Result<(), String> {
+        let news = hand_edit(path);
+        if self.history.has_news(&news) { Err(format!("Not written. {news}")) } else { Ok(()) }
     }
 
     /// Takes over what a folder holds now. Undo leaves other programs' changes alone.
@@ -132,9 +158,13 @@ impl Project {
         }
     }
 
-    /// Whether `item` has changed files, and they can still be put back.
-    pub fn can_undo(&self, item: ItemId) -> bool {
-        self.snapshots.iter().any(|it| it.item == item && !it.before.is_empty())
+    /// For the end of a run or for an undo: the item to go back to, while that would change files.
+    pub fn undo_target(&self, item: ItemId) -> Option<ItemId> {
+        let closing = self.timeline.items().iter().rfind(|it| it.id == item)?;
+        let snapshot = self.snapshots.iter().rfind(|it| it.item <= item)?;
+        let differs = |(path, old): (&String, &Option<_>)| self.files.get(path) != old.as_ref();
+        let closes = matches!(closing.entry, Entry::End(_) | Entry::Undone { .. });
+        (closes && snapshot.before.iter().any(differs)).then_some(snapshot.item)
     }
 
     /// Begins to go back to before `item`, and returns what to `put`. That can be undone in turn.
@@ -159,4 +189,12 @@ impl Project {
         self.snapshots.push(Snapshot { item, before: Changes::new() });
         self.snapshots.drain(..self.snapshots.len().saturating_sub(MAX_SNAPSHOTS));
     }
+}
+
+fn hand_edit(path: &str) -> String {
+    format!("The user edited {path} by hand: read it again before you change it.")
+}
+
+fn new_id() -> String {
+    format!("{:016x}", u64::from_le_bytes(pooled_protocol::random()))
 }

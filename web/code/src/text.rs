@@ -1,4 +1,4 @@
-//! Cutting text to size, by characters.
+//! Small things done to text. Sizes are in characters.
 
 /// The start of `text`, with a mark where it goes on.
 pub fn start(text: &str, most: usize) -> String {
@@ -31,4 +31,9 @@ pub fn both_ends(text: String, most: usize) -> String {
 /// Such as "1 line" and "2 lines".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A file's content, unless it is binary.
+pub fn of(content: &[u8]) -> Option<&str> {
+    str::from_utf8(content).ok().filter(|text| !text.contains('\0'))
 }

@@ -131,6 +131,12 @@ impl Timeline {
     }
 }
 
+impl FromIterator<Arc<Item>> for Timeline {
+    fn from_iter<Items: IntoIterator<Item = Arc<Item>>>(items: Items) -> Self {
+        Self(items.into_iter().collect())
+    }
+}
+
 impl CallState {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Writing | Self::Running | Self::Asking)

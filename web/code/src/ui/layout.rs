@@ -2,15 +2,24 @@
 
 use leptos::prelude::*;
 
-use super::{App, Tab, timeline};
+use super::parts::{button, cross};
+use super::storage::Keeper;
+use super::{App, Tab, conversation, editor, projects};
 use crate::preview::PreviewPane;
 
+const TABS: [(Tab, &str); 3] =
+    [(Tab::Agent, "Agent"), (Tab::Preview, "Preview"), (Tab::Files, "Files")];
+
 pub fn view(app: App) -> AnyView {
+    let tab = move || TABS.iter().find(|(tab, _)| *tab == app.tab.get()).map(|(_, name)| *name);
     let screen = view! {
-        <div class="code-bar">{tabs(app)} {room_controls(app)}</div>
-        <section class="code-agent" aria-label="Agent">{timeline::read_only(app.page, app.timeline().into())}</section>
-        <section class="code-preview" aria-label="Preview">{preview(app)}</section>
-        <section class="code-files" aria-label="Files">{file_controls(app)}</section>
+        <div class="code-bar">{projects::menu(app)} {room_controls(app)} {tabs(app)}</div>
+        <div class="code-alerts">{alerts(app)}</div>
+        <div class="code-panes" data-tab=tab>
+            <section class="code-agent" aria-label="Agent">{conversation::view(app)}</section>
+            <section class="code-preview" aria-label="Preview">{preview(app)}</section>
+            <section class="code-files" aria-label="Files">{editor::view(app, file_controls(app))}</section>
+        </div>
     };
     screen.into_any()
 }
@@ -26,14 +35,35 @@ fn file_controls(_app: App) -> AnyView {
 }
 
 fn preview(app: App) -> AnyView {
-    view! { <PreviewPane previews=app.previews /> }.into_any()
+    let send = move |text: String| {
+        app.draft.update(|draft| *draft = [draft.trim_end(), &text].join("\n").trim_start().into());
+        app.tab.set(Tab::Agent);
+    };
+    view! { <PreviewPane previews=app.previews on_send=send /> }.into_any()
 }
 
 fn tabs(app: App) -> AnyView {
     let tab = move |(tab, name): (Tab, &'static str)| {
+        let pressed = move || (app.tab.get() == tab).to_string();
+        let calls = move || tab == Tab::Agent && app.runner.proposal.read().is_some();
+        view! { <button data-tab=name aria-pressed=pressed class:calls=calls on:click=move |_| app.tab.set(tab)>{name}</button> }
+    };
+    view! { <div class="segments code-tabs" role="group" aria-label="Pane">{TABS.map(tab)}</div> }
+        .into_any()
+}
+
+fn alerts(app: App) -> AnyView {
+    let trouble = move |text| {
+        view! { <div class="problem" role="alert"><p>{text}</p> {cross("Dismiss", move || app.trouble.set(None))}</div> }
+    };
+    let locked = move || {
         view! {
-            <button aria-pressed=move || (app.tab.get() == tab).to_string() on:click=move |_| app.tab.set(tab)>{name}</button>
+            <div class="notice">
+                <p>"This project is a folder on disk, and the browser wants your leave to use it again."</p>
+                {button("small primary", "Allow access", move || app.keep(Keeper::unlock))}
+            </div>
         }
     };
-    [(Tab::Agent, "Agent"), (Tab::Preview, "Preview"), (Tab::Files, "Files")].map(tab).into_any()
+    (move || app.trouble.get().map(trouble), move || app.shelf.is_locked.get().then(locked))
+        .into_any()
 }

@@ -1,9 +1,16 @@
 //! Code mode in the page: its entry point, its state as signals, and its screens.
 
+mod approval;
+mod conversation;
+mod editor;
 mod layout;
 mod link;
 mod page;
+pub mod parts;
+mod projects;
+mod runner;
 mod state;
+pub mod storage;
 pub mod timeline;
 
 use js_sys::Function;
@@ -30,6 +37,8 @@ pub fn mount(
     let (made, app) = std::sync::mpsc::channel();
     let screen = move || {
         let app = App::new(Page::new(send, markdown, highlight));
+        storage::start(app);
+        runner::start(app);
         _ = made.send(app);
         layout::view(app)
     };

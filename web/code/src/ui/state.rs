@@ -6,6 +6,8 @@ use leptos::prelude::*;
 use pooled_protocol::tab::ToCode;
 use pooled_protocol::view::MemberId;
 
+use super::runner::Runner;
+use super::storage::Shelf;
 use super::{Link, Page};
 use crate::files::Files;
 use crate::preview::Previews;
@@ -23,6 +25,8 @@ pub struct App {
     /// The open one; at first a blank one. It changes with each token, so watch a slice of it.
     pub project: RwSignal<Project>,
     pub previews: Previews,
+    pub shelf: Shelf,
+    pub runner: Runner,
     /// Whether Code mode is on screen.
     pub shown: RwSignal<bool>,
     pub tab: RwSignal<Tab>,
@@ -60,6 +64,8 @@ impl App {
             link: Link::new(page),
             project,
             previews: Previews::new(),
+            shelf: Shelf::default(),
+            runner: Runner::default(),
             shown: RwSignal::new(false),
             tab: RwSignal::new(Tab::Agent),
             draft: RwSignal::default(),
