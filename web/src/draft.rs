@@ -1,6 +1,6 @@
 //! The question being typed. One that never gets its turn comes back to it.
 
-use pooled_protocol::chat::Wish;
+use pooled_protocol::chat::{ExchangeId, Wish};
 use pooled_protocol::event::Event;
 use pooled_protocol::frame::{RequestId, ToHost};
 use pooled_protocol::limits::{MAX_QUESTION_CHARS, MAX_WAITING, MAX_WAITING_PER_MEMBER};
@@ -16,11 +16,18 @@ pub struct Draft {
     pub text: String,
     /// Why the last question was not taken.
     pub refusal: Option<Problem>,
+    editing: Option<Editing>,
     /// Sent, and not in the chat yet.
-    unanswered: Vec<(RequestId, String)>,
+    unanswered: Vec<(RequestId, Wish)>,
     last_id: RequestId,
     /// Cancels that the room has not confirmed.
     cancels: usize,
+}
+
+struct Editing {
+    exchange: ExchangeId,
+    /// What was being typed before, which returns afterwards.
+    put_aside: String,
 }
 
 impl Draft {
@@ -36,44 +43,82 @@ impl Draft {
             return None;
         }
         // The room would refuse it too, but a frame can also be too large to reach the room.
-        self.refusal = (question.chars().count() > MAX_QUESTION_CHARS).then(too_long);
-        if self.refusal.is_some() {
+        if question.chars().count() > MAX_QUESTION_CHARS {
+            self.refusal = Some(too_long());
             return None;
         }
+        let wish = match &self.editing {
+            Some(editing) => Wish::Edit(editing.exchange, question),
+            None => Wish::Ask(question),
+        };
         self.text.clear();
-        self.last_id += 1;
-        self.unanswered.push((self.last_id, question.clone()));
-        Some(ToHost::Chat { id: self.last_id, wish: Wish::Ask(question) })
+        self.end_edit();
+        Some(self.wish(wish))
     }
 
-    /// The asker is taking back a waiting question, and so needs neither it nor a word of it.
+    pub fn wish(&mut self, wish: Wish) -> ToHost {
+        self.refusal = None;
+        self.last_id += 1;
+        self.unanswered.push((self.last_id, wish.clone()));
+        ToHost::Chat { id: self.last_id, wish }
+    }
+
+    /// Whether this exchange is being edited, or waits to be taken up again.
+    pub fn is_reopening(&self, id: ExchangeId) -> bool {
+        self.editing.as_ref().is_some_and(|editing| editing.exchange == id)
+            || self.unanswered.iter().any(|(_, wish)| wish.exchange() == Some(id))
+    }
+
+    pub fn is_editing(&self) -> bool {
+        self.editing.is_some()
+    }
+
+    pub fn edit(&mut self, exchange: ExchangeId, question: &str) {
+        let typed = std::mem::replace(&mut self.text, question.into());
+        let earlier = self.editing.take().map(|editing| editing.put_aside).unwrap_or_default();
+        self.editing = Some(Editing { exchange, put_aside: joined([&*typed, &*earlier].into()) });
+    }
+
+    pub fn end_edit(&mut self) {
+        if let Some(editing) = self.editing.take() {
+            self.text = editing.put_aside;
+        }
+    }
+
+    /// All that has been typed and is not in the chat, to outlive a reload.
+    pub fn unsaid(&self) -> String {
+        let mut texts: Vec<_> = self.unanswered.iter().filter_map(|it| it.1.question()).collect();
+        texts.push(&self.text);
+        texts.extend(self.editing.as_ref().map(|editing| editing.put_aside.as_str()));
+        joined(texts)
+    }
+
+    /// The asker is taking back a waiting question, and so needs no word of it.
     pub fn cancel(&mut self) {
         self.cancels += 1;
     }
 
     pub fn hear_reply(&mut self, id: RequestId, event: Event) {
-        let Event::Failed(problem) = event else { return };
-        let place = self.unanswered.iter().position(|(sent, _)| *sent == id);
-        let question = place.map(|place| self.unanswered.remove(place).1);
-        self.refusal = Some(match problem.code {
-            Code::Stopped if self.cancels > 0 => {
-                self.cancels -= 1;
-                return;
+        match event {
+            Event::Started => {
+                self.take(id);
+                // A cancel that came too late ends the answer instead, and gets no reply.
+                self.cancels = 0;
             }
-            Code::Stopped => Problem::new(Code::Stopped, UNQUEUED),
-            _ => problem,
-        });
-        question.into_iter().for_each(|question| self.restore(question));
-    }
-
-    /// A question of this member has got its turn, and is in the chat from now on.
-    pub fn hear_begun(&mut self, question: &str) {
-        let place = self.unanswered.iter().position(|(_, sent)| sent == question);
-        if let Some(place) = place {
-            self.unanswered.remove(place);
+            Event::Failed(problem) => {
+                let wish = self.take(id);
+                let question = wish.as_ref().and_then(Wish::question);
+                self.restore(question.into_iter().collect());
+                if problem.code != Code::Stopped {
+                    self.refusal = Some(problem);
+                } else if let Some(fewer) = self.cancels.checked_sub(1) {
+                    self.cancels = fewer;
+                } else if question.is_some() {
+                    self.refusal = Some(Problem::new(Code::Stopped, UNQUEUED));
+                }
+            }
+            _ => {}
         }
-        // A cancel that came too late ends the answer instead, and gets no reply.
-        self.cancels = 0;
     }
 
     /// Drops a refusal whose cause has passed.
@@ -92,18 +137,25 @@ impl Draft {
     /// The link is over, so no reply will come.
     pub fn recall(&mut self) {
         self.cancels = 0;
-        while let Some((_, question)) = self.unanswered.pop() {
-            self.restore(question);
-        }
+        let unanswered = std::mem::take(&mut self.unanswered);
+        self.restore(unanswered.iter().filter_map(|(_, wish)| wish.question()).collect());
     }
 
-    /// Puts `question` before whatever has been typed since.
-    fn restore(&mut self, question: String) {
-        self.text = match self.text.trim() {
-            "" => question,
-            _ => format!("{question}\n\n{}", self.text),
-        };
+    fn take(&mut self, id: RequestId) -> Option<Wish> {
+        let place = self.unanswered.iter().position(|(sent, _)| *sent == id)?;
+        Some(self.unanswered.remove(place).1)
     }
+
+    /// Puts `questions` before whatever has been typed since, but never into an edit.
+    fn restore(&mut self, questions: Vec<&str>) {
+        let text = self.editing.as_mut().map_or(&mut self.text, |editing| &mut editing.put_aside);
+        *text = joined([questions, vec![text]].concat());
+    }
+}
+
+fn joined(mut texts: Vec<&str>) -> String {
+    texts.retain(|text| !text.trim().is_empty());
+    texts.join("\n\n")
 }
 
 fn too_long() -> Problem {

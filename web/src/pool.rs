@@ -73,12 +73,8 @@ pub fn row(room: &RoomView, id: DeviceId) -> Option<DeviceRow> {
     let (pool, device) = (&room.pool, device(&room.pool, id)?);
     let seat = ring(pool).position(|seated| seated.id == id);
     let next = seat.and_then(|seat| ring(pool).nth(seat + 1));
-    let link = device.link.map(|LinkView { kind, round_trip }| {
-        let kind = if kind == LinkKind::Direct { "Direct" } else { "Relayed" };
-        let to = next.map_or("the host".into(), |next| owner(room, next));
-        let delay = if round_trip == 0 { "<1".into() } else { round_trip.to_string() };
-        format!("{kind} to {to}, {delay} ms round trip")
-    });
+    let to = next.map_or("the host".into(), |next| owner(room, next));
+    let link = device.link.map(|view| link(view, &to));
     let memory = match (seat, device.pledge.map(bytes)) {
         (Some(_), Some(pledge)) => Some(format!("{} of {pledge}", bytes(device.memory))),
         (Some(_), None) => Some(bytes(device.memory)),
@@ -92,6 +88,12 @@ pub fn row(room: &RoomView, id: DeviceId) -> Option<DeviceRow> {
     let work = dotted([seat.map(|_| layers(&device.layers)), Some(device.adapter.clone())]);
     let (name, state) = (owner(room, device), state(&device.state));
     Some(DeviceRow { name, seat, state, work, memory, link, loading, reason })
+}
+
+pub fn link(LinkView { kind, round_trip }: LinkView, to: &str) -> String {
+    let kind = if kind == LinkKind::Direct { "Direct" } else { "Relayed" };
+    let delay = if round_trip == 0 { "<1".into() } else { round_trip.to_string() };
+    format!("{kind} to {to}, {delay} ms round trip")
 }
 
 const NOT_BEGUN: Progress = Progress { phase: Phase::Loading, done: 0, total: 0 };

@@ -1,9 +1,13 @@
 //! Where this page stands with its room, apart from the chat.
 
+use pooled_protocol::Millis;
 use pooled_protocol::frame::ToMember;
 use pooled_protocol::link::LinkEvent;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{MemberId, Role, RoomView, TurnView};
+use pooled_protocol::view::{MemberId, MemberView, Role, RoomView, TurnId, TurnState, TurnView};
+
+/// How long a host that has gone is taken to be reloading.
+const HOST_RETURNS_WITHIN: Millis = 60_000;
 
 #[derive(Default)]
 pub struct Session {
@@ -13,6 +17,15 @@ pub struct Session {
     pub room: Option<RoomView>,
     /// Why the room refused the last intent, until dismissed.
     pub refusal: Option<Problem>,
+    host: HostIs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum HostIs {
+    #[default]
+    There,
+    AwaitedUntil(Millis),
+    Gone,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,9 +51,11 @@ pub struct Trouble {
 }
 
 impl Session {
-    pub fn hear(&mut self, event: LinkEvent) {
+    pub fn hear(&mut self, now: Millis, event: LinkEvent) {
         match event {
-            LinkEvent::Opened | LinkEvent::Resumed => self.trouble = None,
+            LinkEvent::Opened | LinkEvent::Resumed => {
+                (self.trouble, self.host) = (None, HostIs::There)
+            }
             LinkEvent::Interrupted(problem) => {
                 self.blame(Trouble { problem, retrying: true });
             }
@@ -58,6 +73,40 @@ impl Session {
             LinkEvent::Frame(ToMember::Refused(problem)) => self.refusal = Some(problem),
             LinkEvent::Frame(_) => {}
         }
+        if self.host == HostIs::There && self.misses_host() {
+            self.host = HostIs::AwaitedUntil(now + HOST_RETURNS_WITHIN);
+        }
+        self.tick(now);
+    }
+
+    /// Owed while it [awaits the host](Self::awaits_host).
+    pub fn tick(&mut self, now: Millis) {
+        if matches!(self.host, HostIs::AwaitedUntil(deadline) if now >= deadline) {
+            self.host = HostIs::Gone;
+        }
+        if self.host == HostIs::Gone && self.misses_host() {
+            let message = "The room is over: its host has gone. Keep this tab open, and you \
+                           rejoin if the host reopens it.";
+            self.trouble =
+                Some(Trouble { problem: Problem::new(Code::RoomOver, message), retrying: true });
+        }
+    }
+
+    /// Whether the trouble is probably a reload of the host's tab, and so no problem yet.
+    pub fn awaits_host(&self) -> bool {
+        matches!(self.host, HostIs::AwaitedUntil(_)) && self.misses_host()
+    }
+
+    /// The chat's turn that runs for this member.
+    pub fn own_answer(&self) -> Option<TurnId> {
+        let mut running = self
+            .room
+            .iter()
+            .flat_map(|room| &room.turns)
+            .filter(|turn| turn.state != TurnState::Waiting);
+        running
+            .find(|turn| turn.client.is_none() && Some(turn.asker) == self.you())
+            .map(|turn| turn.id)
     }
 
     pub fn you(&self) -> Option<MemberId> {
@@ -77,8 +126,21 @@ impl Session {
     }
 
     pub fn name_of(&self, id: MemberId) -> Option<&str> {
-        let member = self.room.as_ref()?.members.iter().find(|member| member.id == id)?;
-        Some(&member.name)
+        Some(&self.member(id)?.name)
+    }
+
+    pub fn is_bridge(&self, id: MemberId) -> bool {
+        self.member(id).is_some_and(|member| member.role == Role::Bridge)
+    }
+
+    fn member(&self, id: MemberId) -> Option<&MemberView> {
+        self.room.as_ref()?.members.iter().find(|member| member.id == id)
+    }
+
+    fn misses_host(&self) -> bool {
+        let was_in = matches!(self.standing, Standing::Admitted { .. } | Standing::CutOff);
+        let is_hosts = |code| matches!(code, Code::NoRoom | Code::RoomOver | Code::LinkBroken);
+        was_in && self.trouble.as_ref().is_some_and(|it| it.retrying && is_hosts(it.problem.code))
     }
 
     /// A host that quits may take its relay along, and a lost relay makes the host seem gone. Of
@@ -88,7 +150,7 @@ impl Session {
         match codes {
             Some(
                 (Code::RoomOver, Code::RelayUnreachable) | (Code::RelayUnreachable, Code::RoomOver),
-            ) => {}
+            ) if trouble.retrying => {}
             _ => self.trouble = Some(trouble),
         }
     }

@@ -1,6 +1,8 @@
 //! Numbers and states in words.
 
+use pooled_protocol::chat::Conclusion;
 use pooled_protocol::event::{Ending, Usage};
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::{Appraisal, CachedModel};
 use pooled_protocol::view::{ModelState, Phase, Progress, TurnState, TurnView};
 
@@ -10,8 +12,12 @@ use crate::session::Session;
 
 /// The value of `data-state`, and a line for the page's header.
 pub fn headline(session: &Session) -> (&'static str, String) {
+    if session.awaits_host() {
+        return ("paused", "Host reconnecting".into());
+    }
     let Some(room) = &session.room else { return ("absent", "Not connected".into()) };
     match &room.model {
+        _ if session.trouble.is_some() => ("paused", "Reconnecting".into()),
         ModelState::Ready(model) if pool::pause(room).is_some() => {
             ("paused", format!("{} waits for its devices", model.id))
         }
@@ -110,24 +116,31 @@ pub fn usage(usage: &Usage) -> String {
     let reused = usage.cached.filter(|&cached| cached > 0);
     dotted([
         usage.generated.map(|tokens| count(tokens, "token")),
-        usage
-            .tokens_per_second
-            .map(|rate| format!("{} tok/s", tenths((rate * 10.0).round() as u64))),
+        usage.tokens_per_second.map(speed),
         reused.map(|tokens| format!("{} reused", grouped(tokens))),
     ])
 }
 
-/// `None` for an answer that ended by itself.
-pub fn ending(ending: &Ending) -> Option<&'static str> {
-    match ending {
-        Ending::EndOfTurn | Ending::Stop(_) | Ending::Calls => None,
-        Ending::TokenLimit => Some("Cut off at the longest answer that this room allows."),
-        Ending::ContextFull => Some("Cut off because the context is full: start a new chat."),
-    }
+pub fn speed(tokens_per_second: f32) -> String {
+    format!("{} tok/s", tenths((tokens_per_second * 10.0).round() as u64))
 }
 
-pub fn forgotten(exchanges: u32) -> String {
-    format!("{} left out to fit the context", count(exchanges, "earlier exchange"))
+/// Why an answer is not whole: a note where that is in order, and else a problem.
+pub fn conclusion(conclusion: &Conclusion) -> (Option<&str>, Option<Problem>) {
+    match conclusion {
+        Conclusion::Failed(stop) if stop.code == Code::Stopped => (Some(&stop.message), None),
+        Conclusion::Failed(failure) => (None, Some(failure.clone())),
+        Conclusion::Answered { ending: Ending::TokenLimit, .. } => {
+            (Some("Cut off at the longest answer that this room allows."), None)
+        }
+        Conclusion::Answered { ending: Ending::ContextFull, usage } => {
+            let tokens = usage.prompt.unwrap_or(0).saturating_add(usage.generated.unwrap_or(0));
+            let message = "The answer has filled the context: ask for a shorter one, or ask the \
+                           host for a larger `ctx`.";
+            (None, Some(Problem::new(Code::ContextFull { tokens, limit: tokens }, message)))
+        }
+        Conclusion::Answered { .. } => (None, None),
+    }
 }
 
 /// A message as pieces of plain text, each with the backticked text that follows it. A lone

@@ -21,11 +21,12 @@ pub fn through_relay(
     invite: Invite,
     key: DeviceKey,
     name: String,
+    pledge: Option<u64>,
     on_event: impl FnMut(LinkEvent) + 'static,
 ) -> Frames {
     let (frames, outgoing) = unbounded();
     let url = invite.relay_url();
-    let end = MemberEnd::new(invite.ticket, key, Introduction::new(name, Kind::Person));
+    let end = MemberEnd::new(invite.ticket, key, Introduction { name, kind: Kind::Person, pledge });
     spawn_local(async move { link::run(end, &BrowserNetwork, &url, outgoing, on_event).await });
     // The link says goodbye when its frames end, which frees this member's places at once.
     let closing = frames.clone();

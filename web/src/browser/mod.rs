@@ -2,11 +2,16 @@
 
 pub mod address;
 pub mod awake;
+pub mod clipboard;
+pub mod files;
 pub mod gpu;
 pub mod lending;
 pub mod link;
+mod loopback;
+pub mod picture;
 pub mod rooms;
 pub mod stored;
+pub mod theme;
 pub mod worker;
 
 use pooled_protocol::problem::Problem;
@@ -22,10 +27,15 @@ pub async fn site() -> Result<Site, Problem> {
     fetch.await.ok_or_else(Site::unreachable)
 }
 
-/// Whether it worked. Plain http has no clipboard.
-pub async fn copy(text: &str) -> bool {
-    let clipboard = leptos::prelude::window().navigator().clipboard();
-    !clipboard.is_undefined() && clipboard.write_text(text).await.is_ok()
+/// For a bug report.
+pub fn description() -> String {
+    let window = leptos::prelude::window();
+    let navigator = window.navigator();
+    let has = |name: &&str| js_sys::Reflect::has(&navigator, &(*name).into()) == Ok(true);
+    let features = Vec::from_iter(["gpu", "storage", "locks", "wakeLock"].into_iter().filter(has));
+    let context = if window.is_secure_context() { "Secure" } else { "Insecure" };
+    let (agent, cores) = (navigator.user_agent().unwrap_or_default(), navigator.hardware_concurrency());
+    format!("{agent}\n{context} context, {} cores, with [{}]", cores as u32, features.join(", "))
 }
 
 /// Calls `resized` between layout and paint, for as long as one of `elements` lives.

@@ -8,6 +8,7 @@ use wasm_bindgen::JsValue;
 use web_sys::Storage;
 
 const NAME: Slot = Slot { key: "pooled.name.1", storage: || window().local_storage() };
+const THEME: Slot = Slot { key: "pooled.theme.1", storage: || window().local_storage() };
 const DEVICE_KEY: Slot = Slot { key: "pooled.device", storage: || window().local_storage() };
 /// Per tab: a reload keeps the room, and a new tab chooses one.
 const HOST_SECRET: Slot = Slot { key: "pooled.host", storage: || window().session_storage() };
@@ -30,6 +31,14 @@ pub fn keep_name(name: &str, room: RoomId) {
 
 pub fn keep_own_name(name: &str) {
     NAME.write(name);
+}
+
+pub fn theme() -> Option<String> {
+    THEME.read()
+}
+
+pub fn keep_theme(theme: &str) {
+    THEME.write(theme);
 }
 
 pub fn draft() -> Option<String> {

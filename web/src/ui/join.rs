@@ -29,7 +29,8 @@ pub fn page() -> AnyView {
             let has_touch = window().navigator().max_touch_points() > 0;
             let loan = Loan { invite, key, name, gb, executor, threads, direct, has_touch };
             let Loan { invite, key, name, .. } = loan.clone();
-            let room = Room::connect(|hear| link::through_relay(invite, key, name, hear));
+            let pledge = gb.map(|gb| (f64::from(gb) * 1e9) as u64);
+            let room = Room::connect(|hear| link::through_relay(invite, key, name, pledge, hear));
             let lender = Lender::new(room, loan, query.get("gb"), notices.clone());
             room::screen(room, Side::Guest(lender))
         }
@@ -47,7 +48,7 @@ fn name_form(name: RwSignal<Option<String>>, room: RoomId, gb: Option<&str>) -> 
         name.set(typed);
     };
     let form = view! {
-        <p class="muted">"Everyone in the room sees your name and your questions."</p>
+        <p class="muted">"Everyone in the room sees your name. The room says who sees your questions."</p>
         {lends.map(|text| notice(&text, None))}
         <form class="stack" on:submit=submit>
             <label class="field">

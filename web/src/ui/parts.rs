@@ -9,9 +9,11 @@ use pooled_protocol::link::{BrowserNetwork, Network};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::view::Progress;
 use wasm_bindgen::JsCast;
+use web_sys::Element;
 
+use crate::browser::clipboard;
 use crate::pace::Pace;
-use crate::{browser, wording};
+use crate::wording;
 
 /// How long a button says that it has copied.
 const COPIED: Duration = Duration::from_secs(2);
@@ -102,6 +104,15 @@ pub fn hint(text: &str) -> AnyView {
     view! { <p class="hint">{prose(text)}</p> }.into_any()
 }
 
+/// Of a dialog's section.
+pub fn heading(text: &'static str) -> AnyView {
+    view! { <h3>{text}</h3> }.into_any()
+}
+
+pub fn busy(doing: &'static str) -> AnyView {
+    view! { <p class="busy" role="status">{doing}</p> }.into_any()
+}
+
 /// Each stays until dismissed.
 pub fn notices(texts: RwSignal<Vec<String>>) -> AnyView {
     let one = move |(index, text): (usize, &String)| {
@@ -142,21 +153,31 @@ pub fn bar(progress: Option<Progress>) -> AnyView {
 
 /// Where the browser allows no copying, `select` lets the person do it.
 pub fn copy_button(text: String, select: impl Fn() + Copy + Send + 'static) -> AnyView {
-    let label = RwSignal::new("Copy");
-    let click = move |_| {
-        let text = text.clone();
-        leptos::task::spawn_local(async move {
-            if browser::copy(&text).await {
-                label.try_set("Copied");
-            } else {
+    button("copy", "Copy", move |click| {
+        copy(event_target(&click), text.clone(), Some(Box::new(select)));
+    })
+}
+
+/// Copies `text`, and has the button that was pressed say so.
+pub fn copy_from(button: Element, text: String) {
+    copy(button, text, None);
+}
+
+fn copy(button: Element, text: String, select: Option<Box<dyn Fn()>>) {
+    let label = button.get_attribute("data-label").or_else(|| button.text_content());
+    _ = button.set_attribute("data-label", label.as_deref().unwrap_or_default());
+    _ = button.set_attribute("aria-live", "polite");
+    leptos::task::spawn_local(async move {
+        button.set_text_content(Some(match (clipboard::copy(&text).await, select) {
+            (true, _) => "Copied",
+            (false, None) => "Not copied",
+            (false, Some(select)) => {
                 select();
-                label.try_set("Selected");
+                "Selected"
             }
-            set_timeout(move || _ = label.try_set("Copy"), COPIED);
-        });
-    };
-    view! { <button type="button" class="copy" aria-live="polite" on:click=click>{label}</button> }
-        .into_any()
+        }));
+        set_timeout(move || button.set_text_content(label.as_deref()), COPIED);
+    });
 }
 
 /// For an element that takes the focus when it appears.

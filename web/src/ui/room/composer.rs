@@ -1,12 +1,13 @@
 //! Where a question is typed.
 
-use leptos::ev::{KeyboardEvent, MouseEvent, SubmitEvent};
+use leptos::ev::{self, KeyboardEvent, MouseEvent, SubmitEvent};
 use leptos::prelude::*;
+use pooled_protocol::frame::ToHost;
 use pooled_protocol::view::ModelState;
 
 use super::Room;
 use crate::browser::stored;
-use crate::ui::parts::problem;
+use crate::ui::parts::{button, problem};
 
 /// Safari ends a composition before it reports the Enter that ended it, and marks it by this.
 const IME_KEY_CODE: u32 = 229;
@@ -14,11 +15,13 @@ const IME_KEY_CODE: u32 = 229;
 pub fn view(room: Room) -> AnyView {
     keep_draft(room);
     focus_when_ready(room);
+    escape(room);
+    let text = Memo::new(move |_| room.draft.read().text.clone());
     let admitted = room.select(|session| session.you().is_some());
     let send = move || {
         let frame = admitted.get_untracked().then(|| room.draft.write().submit());
         if let Some(frame) = frame.flatten() {
-            room.following.set_value(true);
+            room.following.set(true);
             room.send(frame);
         }
     };
@@ -34,8 +37,15 @@ pub fn view(room: Room) -> AnyView {
             send();
         }
     };
+    let end_edit = button("quiet", "Cancel", move |_| {
+        room.draft.write().end_edit();
+        focus(room);
+    });
     let composer = view! {
         {refusal(room)}
+        <p id="editing" hidden=move || !room.draft.read().is_editing()>
+            <span>"Editing your last question. Its answer will be replaced."</span> {end_edit}
+        </p>
         <form class="composer" on:submit=submit>
             <textarea
                 id="question"
@@ -45,7 +55,7 @@ pub fn view(room: Room) -> AnyView {
                 aria-label="Your question"
                 placeholder="Ask the model"
                 enterkeyhint="send"
-                prop:value=move || room.draft.read().text.clone()
+                prop:value=move || text.get()
                 on:input=move |event| room.draft.write().text = event_target_value(&event)
                 on:keydown=keydown
             />
@@ -63,7 +73,7 @@ pub fn take_focus_from(room: Room, click: &MouseEvent) {
     }
 }
 
-fn focus(room: Room) {
+pub fn focus(room: Room) {
     room.question.get_untracked().inspect(|field| _ = field.focus());
 }
 
@@ -78,9 +88,29 @@ fn focus_when_ready(room: Room) {
     });
 }
 
+/// Esc ends an edit, or else stops one's own answer.
+fn escape(room: Room) {
+    let listener = window_event_listener(ev::keydown, move |event| {
+        let in_a_dialog = || matches!(document().query_selector("dialog[open]"), Ok(Some(_)));
+        if event.key() != "Escape"
+            || event.is_composing()
+            || room.coding.get_untracked()
+            || in_a_dialog()
+        {
+            return;
+        }
+        if room.draft.read_untracked().is_editing() {
+            room.draft.write().end_edit();
+        } else if let Some(turn) = room.session.read_untracked().own_answer() {
+            room.send(ToHost::Stop { turn });
+        }
+    });
+    on_cleanup(move || listener.remove());
+}
+
 /// So that it outlives a reload.
 fn keep_draft(room: Room) {
-    let text = Memo::new(move |_| room.draft.read().text.clone());
+    let text = Memo::new(move |_| room.draft.read().unsaid());
     Effect::new(move || stored::keep_draft(&text.read()));
 }
 

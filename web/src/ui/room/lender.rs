@@ -2,6 +2,7 @@
 
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
+use pooled_protocol::invite::Invite;
 use pooled_protocol::options::parse_gb;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{Loan, Pledged};
@@ -41,15 +42,20 @@ impl Lender {
             mistake: RwSignal::default(),
             notices: RwSignal::new(notices),
         };
+        let takes_loans = takes_loans(room);
         let is_pledged = gb.is_some();
         Effect::new(move |was_in: Option<bool>| {
-            let is_first = was_in != Some(true) && room.session.read().you().is_some();
+            let is_first = was_in != Some(true) && takes_loans.get();
             if is_first && is_pledged {
                 untrack(|| lender.lend());
             }
             is_first || was_in == Some(true)
         });
         lender
+    }
+
+    pub fn invite(self) -> Invite {
+        self.loan.read_value().invite.clone()
     }
 
     /// Another pledge takes another Worker, and the last one says goodbye.
@@ -78,15 +84,18 @@ impl Lender {
     /// Over the conversation, since a narrow screen hides the panel.
     pub fn alerts(self) -> AnyView {
         let dismiss = move || self.state.set(LoanState::Idle);
+        // What has ended the member's own link is on screen already.
+        let is_out =
+            self.room.select(|it| it.trouble.as_ref().is_some_and(|trouble| !trouble.retrying));
         let ending = move || match &*self.state.read() {
-            LoanState::Ended(why) => Some(problem(why, Some(Box::new(dismiss)))),
+            LoanState::Ended(why) if !is_out.get() => Some(problem(why, Some(Box::new(dismiss)))),
             _ => None,
         };
         (notices(self.notices), ending).into_any()
     }
 
     pub fn section(self) -> AnyView {
-        let is_on = move || self.state.read().is_on();
+        let (is_on, takes_loans) = (move || self.state.read().is_on(), takes_loans(self.room));
         let submit = move |event: SubmitEvent| {
             event.prevent_default();
             self.lend();
@@ -97,7 +106,7 @@ impl Lender {
             LoanState::Idle | LoanState::Ended(_) => hint(PURPOSE),
         };
         let section = view! {
-            <section id="lending">
+            <section id="lending" hidden=move || !is_on() && !takes_loans.get()>
                 <div class="heading">
                     <h2>"Lend this device"</h2>
                     <button id="stop-lending" class="small" hidden=move || !is_on() on:click=move |_| self.stop()>
@@ -150,6 +159,10 @@ impl Lender {
         let status = move || self.state.read().status(&pool.read());
         view! { <p class="loan" role="status">{status}</p> }.into_any()
     }
+}
+
+fn takes_loans(room: Room) -> Memo<bool> {
+    room.view(|room| room.upstream.is_none())
 }
 
 fn details(Pledged { pledge, most, notices }: &Pledged) -> AnyView {

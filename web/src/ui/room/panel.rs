@@ -3,11 +3,12 @@
 use leptos::prelude::*;
 use pooled_protocol::view::{MemberView, ModelState, ModelView, Role};
 
-use super::{Host, Room, Side, code, pool};
+use super::{Host, Room, Side, agents, code, device, pool};
 use crate::ui::parts::notice;
 use crate::wording;
 
 pub fn view(room: Room, side: Side, open: RwSignal<bool>) -> AnyView {
+    let is_in = room.select(|session| session.room.is_some());
     let panel = view! {
         <aside id="panel" aria-label="Room">
             {side.host().map(|host| host.invite(room))}
@@ -16,7 +17,11 @@ pub fn view(room: Room, side: Side, open: RwSignal<bool>) -> AnyView {
             {pool::view(room, side.host())}
             {members(room, side.host())}
             {code::cards(room)}
-            <section class="menu">{side.host().map(|host| host.menu(room))}</section>
+            <section class="menu">
+                <div hidden=move || !is_in.get()>{agents::item(room, side)}</div>
+                {device::item(room, side)}
+                {side.host().map(|host| host.menu(room))}
+            </section>
         </aside>
     };
     panel.into_any()

@@ -11,7 +11,7 @@ pub fn view(room: Room) -> AnyView {
     let turns = room.view(|room| room.turns.clone());
     // Rows are keyed, so that progress never replaces a button under the pointer.
     let queue = view! {
-        <ol class="queue" aria-label="Queue">
+        <ol class="queue" aria-label="Queue" tabindex="0">
             <For each=move || turns.get() key=|turn| turn.id let:turn>
                 {row(room, turns, turn)}
             </For>
@@ -25,6 +25,7 @@ fn row(room: Room, turns: Memo<Vec<TurnView>>, turn: TurnView) -> AnyView {
     let (name, may_stop) = room.session.with_untracked(|session| {
         (session.name_of(turn.asker).unwrap_or("Someone").to_owned(), session.may_stop(&turn))
     });
+    let is_bridge = room.session.read_untracked().is_bridge(turn.asker);
     let now = Memo::new(move |_| {
         let turns = turns.read();
         let mut states = turns.iter().zip(wording::turn_states(&turns));
@@ -33,12 +34,13 @@ fn row(room: Room, turns: Memo<Vec<TurnView>>, turn: TurnView) -> AnyView {
     let state = move || Some(now.read().as_ref()?.0);
     let waiting = move || state() == Some(TurnState::Waiting);
     let stop = may_stop.then(|| stop_button(room, &turn, &name, waiting));
+    let via = is_bridge.then_some("API · ");
     let row = view! {
         <li class="turn" class:waiting=waiting>
             <span class="place">{move || now.get().map(|(_, words)| words)}</span>
             <span class="what">
                 <b>{name}</b>
-                {turn.client.map(|client| view! { <span class="tag">"API · " {client}</span> })}
+                {turn.client.map(|client| view! { <span class="tag">{via} {client}</span> })}
                 <span dir="auto">{turn.excerpt}</span>
             </span>
             {move || state().and_then(prefill)}
@@ -50,12 +52,13 @@ fn row(room: Room, turns: Memo<Vec<TurnView>>, turn: TurnView) -> AnyView {
 
 fn stop_button(
     room: Room,
-    &TurnView { id: turn, asker, .. }: &TurnView,
+    &TurnView { id: turn, asker, ref client, .. }: &TurnView,
     name: &str,
     waiting: impl Fn() -> bool + Copy + Send + 'static,
 ) -> AnyView {
+    let is_chat = client.is_none();
     let click = move |click| {
-        if waiting() && room.session.read().you() == Some(asker) {
+        if waiting() && is_chat && room.session.read().you() == Some(asker) {
             room.draft.write().cancel();
         }
         room.send(ToHost::Stop { turn });

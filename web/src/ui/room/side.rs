@@ -1,6 +1,7 @@
 //! What the host's screen and a guest's do not share.
 
 use leptos::prelude::*;
+use pooled_protocol::invite::Invite;
 use pooled_protocol::pool::DeviceId;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::view::MemberView;
@@ -20,6 +21,9 @@ pub trait HostParts: Sync {
     /// Whether the room ends with this tab.
     fn is_in_this_tab(&self) -> bool;
 
+    /// Before any rotation.
+    fn first_invite(&self) -> Invite;
+
     /// Whether the picker is open although a model is ready or on its way.
     fn changing(&self) -> RwSignal<bool>;
 
@@ -34,14 +38,10 @@ pub trait HostParts: Sync {
     fn dealing(&self, room: Room) -> AnyView;
 
     /// At the end of another member's row.
-    fn member(&self, _room: Room, _member: &MemberView) -> AnyView {
-        ().into_any()
-    }
+    fn member(&self, room: Room, member: &MemberView) -> AnyView;
 
     /// The host's rows of the panel's menu, each a `dialog::menu_item`.
-    fn menu(&self, _room: Room) -> AnyView {
-        ().into_any()
-    }
+    fn menu(&self, room: Room) -> AnyView;
 }
 
 impl Side {
@@ -51,6 +51,13 @@ impl Side {
 
     pub fn lender(self) -> Option<Lender> {
         if let Self::Guest(lender) = self { Some(lender) } else { None }
+    }
+
+    pub fn first_invite(self) -> Invite {
+        match self {
+            Self::Host(host) => host.first_invite(),
+            Self::Guest(lender) => lender.invite(),
+        }
     }
 
     pub fn alerts(self, room: Room) -> AnyView {

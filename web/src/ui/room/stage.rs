@@ -7,7 +7,7 @@ use pooled_protocol::view::ModelState;
 
 use super::{Host, Room, Side, busy};
 use crate::ui::parts::{hint, meter, problem, prose};
-use crate::wording;
+use crate::{chat, wording};
 
 const STARTS_BY_ITSELF: &str = "It starts by itself once members lend that much.";
 
@@ -34,25 +34,28 @@ pub fn view(room: Room, side: Side) -> AnyView {
         Some(ModelState::Preparing { .. }) => Stage::Preparing,
         Some(ModelState::Ready(_)) => Stage::Ready,
     });
+    let is_empty = Memo::new(move |_| room.chat.read().exchanges().is_empty());
     let card = move || match (stage.get(), host) {
         (Stage::Vacant(failure), Some(host)) => host.picker(room, failure, false),
         (Stage::Changing, Some(host)) => host.picker(room, None, true),
-        (Stage::Vacant(failure), None) => vacant(failure),
+        (Stage::Vacant(failure), None) => vacant(room, failure),
         (Stage::Preparing, _) => preparing(room, host.is_some()),
         (Stage::Short, _) => short(room, side),
-        (Stage::Ready, _) => {
-            (move || room.exchanges().is_empty().then(|| welcome(host))).into_any()
-        }
+        (Stage::Ready, _) => (move || is_empty.get().then(|| welcome(room, host))).into_any(),
         (Stage::Unknown, _) | (Stage::Changing, None) => ().into_any(),
     };
     card.into_any()
 }
 
-fn vacant(failure: Option<Problem>) -> AnyView {
+fn vacant(room: Room, failure: Option<Problem>) -> AnyView {
+    let waiting = match room.session.read_untracked().room.as_ref().and_then(|room| room.upstream) {
+        Some(_) => "Waiting for the server that runs the model",
+        None => "Waiting for the host to start a model",
+    };
     let stage = view! {
         <div class="stage quiet stack">
             {failure.map(|failure| problem(&failure, None))}
-            {busy("Waiting for the host to start a model")}
+            {busy(waiting)}
         </div>
     };
     stage.into_any()
@@ -93,12 +96,13 @@ fn short(room: Room, side: Side) -> AnyView {
 /// For a model that is on its way.
 fn card(room: Room, is_host: bool, content: AnyView) -> AnyView {
     let title = move || room.model.read().as_ref().map(|model| wording::model_state(model).1);
+    let is_upstream = room.view(|room| room.upstream.is_some());
     let cancel = move |_| room.send(ToHost::CancelModel);
     let card = view! {
         <div class="stage card stack">
             <h2>{title}</h2>
             {content}
-            <div class="actions" hidden=!is_host>
+            <div class="actions" hidden=move || !is_host || is_upstream.get()>
                 <button id="cancel-model" on:click=cancel>"Cancel"</button>
             </div>
         </div>
@@ -106,12 +110,14 @@ fn card(room: Room, is_host: bool, content: AnyView) -> AnyView {
     card.into_any()
 }
 
-fn welcome(host: Option<Host>) -> AnyView {
+fn welcome(room: Room, host: Option<Host>) -> AnyView {
+    let audience = room.select(|it| it.room.as_ref().map(|room| room.settings.audience));
+    let audience = move || audience.get().map(|it| chat::audience(it, host.is_some()));
     let in_this_tab = host.is_some_and(|host| host.is_in_this_tab());
     let stage = view! {
         <div class="stage quiet">
             <h2>"Ready for the first question"</h2>
-            <p class="muted">"Everyone in the room shares this conversation."</p>
+            <p class="muted">{audience}</p>
             <p class="hint" hidden=!in_this_tab>"The model runs in this tab: keep it open."</p>
         </div>
     };

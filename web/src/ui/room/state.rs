@@ -1,12 +1,16 @@
 //! The room's state as signals. Each part of the screen watches only the slice that it draws.
 
+use std::ops::Deref;
+use std::time::Duration;
+
 use leptos::html::Textarea;
 use leptos::prelude::*;
-use pooled_protocol::chat::{ChatUpdate, Exchange, ExchangeId, Transcript};
+use pooled_protocol::chat::{ChatUpdate, Transcript};
 use pooled_protocol::frame::{RequestId, ToHost, ToMember};
-use pooled_protocol::link::LinkEvent;
+use pooled_protocol::link::{BrowserNetwork, LinkEvent, Network};
 use pooled_protocol::view::{ModelState, RoomView};
 
+use crate::agents::ApiRequests;
 use crate::browser::link::Frames;
 use crate::browser::stored;
 use crate::chat;
@@ -17,9 +21,13 @@ use crate::session::Session;
 pub const FIRST_CODE_REQUEST: RequestId = 1 << 32;
 
 pub type Tap = Box<dyn FnMut(&LinkEvent)>;
+type ChatTap = Box<dyn FnMut(&ChatUpdate)>;
 
+/// A page has one, for as long as it is open. Nearly every closure holds it, so it is a pointer.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct Room(&'static State);
+
+pub struct State {
     pub session: RwSignal<Session>,
     pub draft: RwSignal<Draft>,
     /// Where the draft is typed.
@@ -27,35 +35,42 @@ pub struct Room {
     /// `None` while the room has not said.
     pub model: Memo<Option<ModelState>>,
     /// Whether the transcript keeps its end in view.
-    pub following: StoredValue<bool>,
+    pub following: RwSignal<bool>,
     /// Whether Code mode is on screen in the chat's place.
     pub coding: RwSignal<bool>,
+    pub api_requests: RwSignal<ApiRequests>,
+    /// Its readers wake when an exchange comes, goes or ends, and not for each piece of text.
+    pub chat: RwSignal<Transcript>,
     tap: StoredValue<Option<Tap>, LocalStorage>,
-    chat: StoredValue<Transcript>,
-    reshaped: Trigger,
-    grown: Trigger,
-    frame_requested: StoredValue<bool>,
+    chat_tap: StoredValue<Option<ChatTap>, LocalStorage>,
     frames: StoredValue<Option<Frames>>,
+}
+
+impl Deref for Room {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.0
+    }
 }
 
 impl Room {
     /// `link` is given the room's ear, and returns where to send frames.
     pub fn connect(link: impl FnOnce(Box<dyn FnMut(LinkEvent)>) -> Frames) -> Self {
         let session = RwSignal::new(Session::default());
-        let room = Self {
+        let room = Self(Box::leak(Box::new(State {
             session,
             draft: RwSignal::new(Draft::new(stored::draft().unwrap_or_default())),
             question: NodeRef::new(),
             model: Memo::new(move |_| Some(session.read().room.as_ref()?.model.clone())),
-            following: StoredValue::new(true),
+            following: RwSignal::new(true),
             coding: RwSignal::new(false),
+            api_requests: RwSignal::default(),
+            chat: RwSignal::default(),
             tap: StoredValue::new_local(None),
-            chat: StoredValue::default(),
-            reshaped: Trigger::new(),
-            grown: Trigger::new(),
-            frame_requested: StoredValue::new(false),
+            chat_tap: StoredValue::new_local(None),
             frames: StoredValue::new(None),
-        };
+        })));
         room.frames.set_value(Some(link(Box::new(move |event| room.hear(event)))));
         room
     }
@@ -69,9 +84,13 @@ impl Room {
 
     /// From now on `tap` hears the link too, but for the chat and the replies to it. What came
     /// before is in `session`.
-    #[allow(dead_code)]
     pub fn tap(self, tap: Tap) {
         self.tap.set_value(Some(tap));
+    }
+
+    /// From now on `tap` hears each change to `chat`, once it is made.
+    pub fn tap_chat(self, tap: ChatTap) {
+        self.chat_tap.set_value(Some(tap));
     }
 
     pub fn select<T: PartialEq + Send + Sync + 'static>(self, slice: fn(&Session) -> T) -> Memo<T> {
@@ -94,74 +113,57 @@ impl Room {
         Memo::new(move |_| self.session.read().room.as_ref().map(&slice).unwrap_or_default())
     }
 
-    pub fn exchanges(self) -> Vec<ExchangeId> {
-        self.reshaped.track();
-        self.chat.read_value().exchanges().iter().map(|it| it.id).collect()
-    }
-
-    /// Reads an exchange, and whether it streams. One that is over never wakes its reader again.
-    pub fn exchange<T: Default>(
-        self,
-        number: ExchangeId,
-        read: impl Fn(&Exchange, bool) -> T,
-    ) -> T {
-        let chat = self.chat.read_value();
-        let streaming = chat.get(number).is_some_and(|it| it.conclusion.is_none());
-        if streaming {
-            self.reshaped.track();
-            self.grown.track();
-        }
-        chat.get(number).map(|exchange| read(exchange, streaming)).unwrap_or_default()
-    }
-
     fn hear(self, event: LinkEvent) {
-        let is_chats = match &event {
-            LinkEvent::Frame(ToMember::Reply { id, .. }) => *id < FIRST_CODE_REQUEST,
-            event => matches!(event, LinkEvent::Frame(ToMember::Chat(_))),
-        };
-        if !is_chats && let Some(tap) = &mut *self.tap.write_value() {
-            tap(&event);
+        match event {
+            LinkEvent::Frame(ToMember::Chat(update)) => return self.hear_chat(&update),
+            LinkEvent::Frame(ToMember::Reply { id, event }) if id < FIRST_CODE_REQUEST => {
+                return self.draft.write().hear_reply(id, event);
+            }
+            _ => self.tap.write_value().iter_mut().for_each(|tap| tap(&event)),
         }
+        match event {
+            LinkEvent::Frame(ToMember::Reply { .. } | ToMember::Post { .. }) => {}
+            LinkEvent::Frame(ToMember::ApiRequest(it)) => self.api_requests.write().hear(*it),
+            event => self.hear_session(event),
+        }
+    }
+
+    fn hear_session(self, event: LinkEvent) {
         let you = self.session.read_untracked().you();
         match (&event, you) {
             (LinkEvent::Frame(ToMember::Room(room)), Some(you)) => {
                 self.draft.write().hear_room(room, you);
             }
-            (LinkEvent::Frame(ToMember::Chat(ChatUpdate::Exchange(begun))), Some(you))
-                if begun.asker == you =>
-            {
-                self.draft.write().hear_begun(&begun.question);
+            (LinkEvent::Lost(_) | LinkEvent::Ended(_), _) => {
+                self.draft.write().recall();
+                self.api_requests.set(ApiRequests::default());
+                let ends = chat::interruptions(&self.chat.read_untracked());
+                ends.iter().for_each(|end| self.hear_chat(end));
             }
             _ => {}
         }
-        match event {
-            LinkEvent::Frame(ToMember::Chat(update)) => self.hear_chat(update),
-            LinkEvent::Frame(ToMember::Reply { id, event }) if is_chats => {
-                self.draft.write().hear_reply(id, event);
-            }
-            LinkEvent::Lost(_) | LinkEvent::Ended(_) => {
-                self.draft.write().recall();
-                let ends = chat::interruptions(&self.chat.read_value());
-                ends.into_iter().for_each(|end| self.hear_chat(end));
-                self.session.write().hear(event);
-            }
-            event => self.session.write().hear(event),
+        let was_waiting = self.session.read_untracked().awaits_host();
+        self.session.write().hear(BrowserNetwork.now(), event);
+        if !was_waiting {
+            self.wait_for_host();
         }
     }
 
-    /// Text is drawn at most once a frame. A hidden tab has no frames, so all else is drawn at once.
-    fn hear_chat(self, update: ChatUpdate) {
-        self.chat.write_value().apply(&update);
-        match matches!(update, ChatUpdate::Text(..) | ChatUpdate::Reasoning(..)) {
-            false => self.reshaped.notify(),
-            true if self.frame_requested.get_value() => {}
-            true => {
-                self.frame_requested.set_value(true);
-                request_animation_frame(move || {
-                    self.frame_requested.set_value(false);
-                    self.grown.notify();
-                });
-            }
+    fn wait_for_host(self) {
+        let tick = move || {
+            self.session.write().tick(BrowserNetwork.now());
+            self.wait_for_host();
+        };
+        if self.session.read_untracked().awaits_host() {
+            set_timeout(tick, Duration::from_secs(1));
         }
+    }
+
+    fn hear_chat(self, update: &ChatUpdate) {
+        self.chat.write_untracked().apply(update);
+        if !matches!(update, ChatUpdate::Text(..) | ChatUpdate::Reasoning(..)) {
+            self.chat.notify();
+        }
+        self.chat_tap.write_value().iter_mut().for_each(|tap| tap(update));
     }
 }

@@ -1,109 +1,97 @@
-//! The conversation.
+//! The conversation: how it scrolls, and what its buttons do.
 
+use leptos::ev::MouseEvent;
 use leptos::html::Div;
 use leptos::prelude::*;
-use pooled_protocol::chat::{Conclusion, ExchangeId};
+use pooled_protocol::chat::{ExchangeId, Wish};
+use web_sys::Element;
 
-use super::Room;
-use crate::ui::parts::problem;
-use crate::{browser, markdown, wording};
+use super::{Room, composer, log};
+use crate::browser;
+use crate::ui::parts::{button, copy_from};
 
 /// In pixels. A reader who is this near the end is at it.
 const NEAR_END: i32 = 24;
 
 /// `stage` comes after the last exchange.
 pub fn view(room: Room, stage: AnyView) -> AnyView {
-    let (scroller, content) = (NodeRef::<Div>::new(), NodeRef::<Div>::new());
+    let [scroller, content, log] = [(); 3].map(|()| NodeRef::<Div>::new());
+    let follow = move || {
+        let has_rows = !room.chat.read_untracked().exchanges().is_empty();
+        if let Some(Some(scroller)) = scroller.try_get_untracked()
+            && room.following.get_untracked()
+            && has_rows
+        {
+            scroller.set_scroll_top(scroller.scroll_height());
+        }
+    };
     Effect::new(move || {
-        let (Some(scroller), Some(content)) = (scroller.get(), content.get()) else { return };
-        browser::on_resize(&[&scroller.clone(), &content], move || {
-            if room.following.get_value() && !untrack(|| room.exchanges().is_empty()) {
-                scroller.set_scroll_top(scroller.scroll_height());
-            }
-        });
+        if let [Some(scroller), Some(content), Some(log)] =
+            [scroller, content, log].map(|it| it.get())
+        {
+            browser::on_resize(&[&scroller, &content], follow);
+            log::draw_into(room, log.into());
+        }
     });
+    Effect::new(move || _ = room.following.get().then(follow));
     // Only scrolling up leaves the end: an answer that grows past the screen does not.
     let mut last_top = 0;
     let scrolled = move |event| {
-        let scroller: web_sys::Element = event_target(&event);
+        let (scroller, was_following): (Element, _) =
+            (event_target(&event), room.following.get_untracked());
         let top = scroller.scroll_top();
         let at_end = scroller.scroll_height() - scroller.client_height() - top <= NEAR_END;
-        room.following
-            .update_value(|following| *following = at_end || *following && top >= last_top);
+        if was_following != (at_end || was_following && top >= last_top) {
+            room.following.set(!was_following);
+        }
         last_top = top;
     };
+    let latest = button("small", "↓ Latest", move |click| {
+        room.following.set(true);
+        composer::take_focus_from(room, &click);
+    });
+    let is_at_end = move || room.following.get() || room.chat.read().exchanges().is_empty();
     let transcript = view! {
         <div class="transcript" node_ref=scroller tabindex="0" on:scroll=scrolled>
             <div class="column" node_ref=content>
-                <div role="log" aria-label="Conversation">
-                    <For each=move || room.exchanges() key=|number| *number let:number>
-                        {exchange(room, number)}
-                    </For>
-                </div>
+                <div role="log" aria-label="Conversation" node_ref=log on:click=move |click| _ = act(room, &click) />
                 {stage}
             </div>
+            <div id="latest" hidden=is_at_end>{latest}</div>
         </div>
     };
     transcript.into_any()
 }
 
-fn exchange(room: Room, number: ExchangeId) -> AnyView {
-    let (name, question, forgotten) = untrack(|| {
-        room.exchange(number, |it, _| (it.asker_name.clone(), it.question.clone(), it.forgotten))
-    });
-    let streaming = move || room.exchange(number, |_, streaming| streaming);
-    let forgotten = (forgotten > 0).then(|| wording::forgotten(forgotten));
-    let answer = move || room.exchange(number, |it, _| blocks(&it.answer));
-    let footer = move || room.exchange(number, |it, _| it.conclusion.as_ref().map(conclusion));
-    let article = view! {
-        <article
-            class="exchange"
-            data-state=move || if streaming() { "streaming" } else { "done" }
-            aria-busy=move || streaming().to_string()
-        >
-            {forgotten.map(|text| view! { <p class="forgotten">{text}</p> })}
-            <h2 class="asker">{name}</h2>
-            <p class="question" dir="auto">{question}</p>
-            {reasoning(room, number)}
-            <div class="answer markdown">{answer}</div>
-            {footer}
-        </article>
-    };
-    article.into_any()
+/// Serves the button of any block of code under its listener.
+pub fn copy_code(click: &MouseEvent) -> Option<()> {
+    let button = event_target::<Element>(click).closest(".copy-code").ok()??;
+    let code = button.closest(".fence").ok()??.last_element_child()?.text_content()?;
+    // In a shell, the last line break would run the command unread.
+    copy_from(button, code.trim_end_matches('\n').into());
+    Some(())
 }
 
-fn reasoning(room: Room, number: ExchangeId) -> AnyView {
-    let reasons =
-        Memo::new(move |_| room.exchange(number, |it, _| !it.reasoning.trim().is_empty()));
-    let label = move || {
-        let thinking = room.exchange(number, |it, streaming| streaming && it.answer.is_empty());
-        if thinking { "Thinking" } else { "Reasoning" }
+/// One listener serves the buttons of all rows.
+fn act(room: Room, click: &MouseEvent) -> Option<()> {
+    let button = event_target::<Element>(click).closest("[data-act]").ok()??;
+    let id = ExchangeId(button.closest("article").ok()??.get_attribute("data-id")?.parse().ok()?);
+    let exchange = room.chat.read_untracked().get(id)?.clone();
+    let wish = |wish| {
+        room.following.set(true);
+        room.send(room.draft.write().wish(wish));
+        composer::take_focus_from(room, click);
     };
-    let text = move || room.exchange(number, |it, _| blocks(&it.reasoning));
-    let fold = move || {
-        view! {
-            <details class="reasoning">
-                <summary>{label}</summary>
-                <div class="markdown">{text}</div>
-            </details>
+    match button.get_attribute("data-act")?.as_str() {
+        "copy" => copy_from(button, exchange.answer.trim().into()),
+        // A second click can come before the buttons are gone.
+        _ if room.draft.read_untracked().is_reopening(id) => {}
+        "continue" => wish(Wish::Continue(id)),
+        "regenerate" => wish(Wish::Regenerate(id)),
+        _ => {
+            room.draft.write().edit(id, &exchange.question);
+            composer::focus(room);
         }
-    };
-    (move || reasons.get().then(fold)).into_any()
-}
-
-/// A block whose HTML is as before is left alone, and so is a selection in it.
-fn blocks(text: &str) -> Vec<AnyView> {
-    let block = |html: String| view! { <div dir="auto" inner_html=html /> }.into_any();
-    markdown::blocks(text).into_iter().map(block).collect()
-}
-
-fn conclusion(conclusion: &Conclusion) -> AnyView {
-    match conclusion {
-        Conclusion::Answered { ending, usage } => view! {
-            {wording::ending(ending).map(|ending| view! { <p class="ending">{ending}</p> })}
-            <p class="usage figures">{wording::usage(usage)}</p>
-        }
-        .into_any(),
-        Conclusion::Failed(failure) => problem(failure, None),
     }
+    Some(())
 }
