@@ -4,6 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use chromiumoxide::cdp::browser_protocol::emulation::{
+    MediaFeature, SetDeviceMetricsOverrideParams,
+};
 use chromiumoxide::cdp::browser_protocol::fetch::{
     ContinueRequestParams, EnableParams, EventRequestPaused, RequestPattern,
 };
@@ -191,6 +194,31 @@ impl Tab {
         let mut limit = OverrideQuotaForOriginParams::new(self.evaluate::<String>("origin").await);
         limit.quota_size = Some(bytes.into());
         self.0.execute(limit).await.unwrap();
+    }
+
+    pub async fn resize(&self, width: u32, height: u32) {
+        self.0
+            .execute(SetDeviceMetricsOverrideParams::new(width, height, 1.0, false))
+            .await
+            .unwrap();
+    }
+
+    /// Fails if axe-core finds anything serious on the screen as it stands, dark or light.
+    pub async fn audit(&self) {
+        let packages = std::env::var("POOLED_TEST_NODE").expect("`./dev test` sets it");
+        let axe = std::fs::read_to_string(format!("{packages}/node_modules/axe-core/axe.min.js"));
+        let _: bool =
+            self.evaluate(&format!("if (!window.axe) {{ {} }}; true", axe.unwrap())).await;
+        // A colour in mid-transition has no contrast to judge.
+        let run = "(document.getAnimations().forEach(it => it instanceof CSSTransition && it.finish()), \
+            axe.run({iframes: false, resultTypes: ['violations']})).then(found => found.violations \
+            .filter(it => ['serious', 'critical'].includes(it.impact)) \
+            .map(it => `${it.id}: ${it.nodes.map(node => node.target).join(', ')}`))";
+        for scheme in ["dark", "light"] {
+            let feature = MediaFeature::new("prefers-color-scheme", scheme);
+            self.0.emulate_media_features(vec![feature]).await.unwrap();
+            assert_eq!(self.evaluate::<Vec<String>>(run).await, [""; 0], "in the {scheme} theme");
+        }
     }
 
     pub async fn reload(&self) {

@@ -7,12 +7,16 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
 use pooled_api::pool::Pool;
 use pooled_protocol::frame::{Kind, ToHost, ToMember};
+use pooled_protocol::invite::{Invite, InviteSecret};
 use pooled_protocol::link::LinkEvent;
 use pooled_protocol::pool::DeviceId;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{DeviceState, MemberId, ModelState, ModelView, Newcomer, RoomView};
+use pooled_protocol::view::{
+    DeviceState, MemberId, MemberView, ModelState, ModelView, Newcomer, RoomView,
+};
 use serde_json::json;
 
+use super::gigabytes;
 use super::keys::{HELP, Key, typed_lines};
 use super::pool::{PoolNews, label};
 use crate::console::Console;
@@ -26,6 +30,9 @@ pub struct HostScreen {
     /// Whether the host has a page, in which a model can be started again.
     has_page: bool,
     lobby: Vec<Newcomer>,
+    members: Vec<MemberView>,
+    /// As last printed.
+    pub invite: Option<Invite>,
     news: PoolNews,
     /// What a typed `y` or `n` answers.
     asked: Option<Question>,
@@ -53,6 +60,8 @@ impl HostScreen {
             has_been_ready: false,
             has_page,
             lobby: Vec::new(),
+            members: Vec::new(),
+            invite: None,
             news: PoolNews::default(),
             asked: None,
             relay_problem: None,
@@ -74,16 +83,20 @@ impl HostScreen {
         Err(last)
     }
 
-    /// Ends only with what ends the room.
-    pub async fn run(&mut self) -> Problem {
+    /// Ends with the room: well, if the host has ended it.
+    pub async fn run(&mut self) -> Result<(), Problem> {
         let mut lines = typed_lines();
         loop {
             tokio::select! {
                 Some(line) = lines.next() => self.on_line(&line),
                 event = self.events.next() => {
                     let stopped = || Problem::new(Code::Internal, "The room's thread has crashed: restart.");
-                    if let Err(problem) = event.ok_or_else(stopped).and_then(|e| self.on_event(e)) {
-                        return problem;
+                    match event.ok_or_else(stopped)? {
+                        LinkEvent::Ended(Problem { code: Code::RoomOver, message }) => {
+                            self.console.say(&message);
+                            return Ok(());
+                        }
+                        event => self.on_event(event)?,
                     }
                 }
             }
@@ -129,9 +142,23 @@ impl HostScreen {
             let text = format!("{name} waits to be let in, and sees the digits {digits:06}.");
             self.console.tell(json!({"event": "lobby", "name": name, "digits": digits}), &text);
         }
-        self.lobby = view.lobby;
+        (self.lobby, self.members) = (view.lobby, view.members);
+        view.invite.into_iter().for_each(|secret| self.on_invite(secret));
         self.ask_next();
         Ok(())
+    }
+
+    fn on_invite(&mut self, secret: InviteSecret) {
+        let Some(invite) = self.invite.as_mut().filter(|it| it.ticket.secret != secret) else {
+            return;
+        };
+        invite.ticket.secret = secret;
+        let link = invite.to_string();
+        let text = format!("The old invite is void. The new one:\n  {link}");
+        self.console.conclude(json!({"event": "invite", "invite": link}), &text);
+        if !invite.is_loopback() {
+            self.console.qr_code(&link);
+        }
     }
 
     fn on_short(&self, id: &str, Problem { code, message }: &Problem) {
@@ -151,9 +178,11 @@ impl HostScreen {
     /// A question stands until it is settled, so that no answer is taken for another's.
     fn ask_next(&mut self) {
         let pool = &self.news.pool;
-        let newcomers = self.lobby.iter().map(|Newcomer { id, name, kind, digits }| {
+        let newcomers = self.lobby.iter().map(|Newcomer { id, name, kind, digits, pledge }| {
             let what = if *kind == Kind::Bridge { "the API bridge " } else { "" };
-            (Question::Admit(*id), format!("Let {what}{name} ({digits:06}) in?"), "--open-door")
+            let lends = pledge.map(|bytes| format!(", with {} to lend", gigabytes(bytes)));
+            let text = format!("Let {what}{name} ({digits:06}) in{}?", lends.unwrap_or_default());
+            (Question::Admit(*id), text, "--open-door")
         });
         let offers = pool.lenders().filter(|it| it.state == DeviceState::Asking).map(|it| {
             (Question::Lend(it.id), format!("Let {} lend?", label(pool, it)), "--open-lending")
@@ -192,6 +221,16 @@ impl HostScreen {
                     .say("The layers move after the running turn, if that gives another deal.");
                 ToHost::Deal(split.or(pool.view.split).unwrap_or_default())
             }
+            (Some(Key::Kick(name)), _) => match self.members.iter().find(|it| it.name == name) {
+                Some(member) => ToHost::Kick(member.id),
+                None => {
+                    let names = Vec::from_iter(self.members.iter().map(|it| &*it.name)).join(", ");
+                    return self
+                        .console
+                        .alert(&format!("Nobody has that name. Here are: {names}."));
+                }
+            },
+            (Some(Key::Rotate), _) => ToHost::Rotate,
             _ if line.trim().is_empty() => return,
             _ => return self.console.alert(HELP),
         };

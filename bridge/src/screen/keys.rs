@@ -7,8 +7,9 @@ use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use pooled_protocol::options::Split;
 use pooled_protocol::pool::DeviceId;
 
-pub const HELP: &str = "Type y or n for a question, `allow N` or `deny N` for lender #N, or \
-    `deal`, `deal speed` or `deal memory` to deal the layers again. Then Enter.";
+pub const HELP: &str = "Type y or n for a question, `allow N` or `deny N` for lender #N, \
+    `deal`, `deal speed` or `deal memory` to deal the layers again, `kick NAME` to remove a \
+    member, or `rotate` for a new invite. Then Enter.";
 
 pub enum Key {
     Answer {
@@ -20,10 +21,18 @@ pub enum Key {
     },
     /// In the way last chosen, unless it names one.
     Deal(Option<Split>),
+    /// With the name as typed.
+    Kick(String),
+    Rotate,
 }
 
 impl Key {
     pub fn read(line: &str) -> Option<Self> {
+        if let Some((verb, name)) = line.trim().split_once(' ')
+            && verb.eq_ignore_ascii_case("kick")
+        {
+            return Some(Self::Kick(name.trim().into()));
+        }
         let line = line.to_lowercase();
         Some(match Vec::from_iter(line.split_whitespace())[..] {
             ["y" | "yes"] => Self::Answer { allow: true },
@@ -34,6 +43,7 @@ impl Key {
             }
             ["d" | "deal"] => Self::Deal(None),
             ["d" | "deal", split] => Self::Deal(Some(split.parse().ok()?)),
+            ["rotate"] => Self::Rotate,
             _ => return None,
         })
     }

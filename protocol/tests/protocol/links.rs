@@ -1,10 +1,10 @@
+use pooled_protocol::chat::{ChatUpdate, ExchangeId, Wish};
 use pooled_protocol::frame::{ToHost, ToMember};
 use pooled_protocol::invite::DeviceKey;
 use pooled_protocol::limits::*;
 use pooled_protocol::link::*;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::relay::{FromRelay, MAX_MESSAGE_BYTES, PeerId};
-use pooled_protocol::view::ChatUpdate;
 use pooled_protocol::{VERSION, encode};
 
 use crate::pair::{Pair, Side};
@@ -12,11 +12,11 @@ use crate::pair::{Pair, Side};
 const LINK: LinkId = LinkId(1);
 
 fn question(id: u64, bytes: usize) -> ToHost {
-    ToHost::Chat { id, question: "q".repeat(bytes) }
+    ToHost::Chat { id, wish: Wish::Ask("q".repeat(bytes)) }
 }
 
 fn text(text: &str) -> ToMember {
-    ToMember::Chat(ChatUpdate::Text(text.into()))
+    ToMember::Chat(ChatUpdate::Text(ExchangeId(1), text.into()))
 }
 
 fn host_frames(pair: &Pair) -> Vec<ToHost> {
@@ -45,7 +45,7 @@ fn ending(pair: &Pair) -> &Problem {
 #[test]
 fn the_relay_sees_neither_text_nor_name_nor_secret() {
     let mut pair = Pair::new();
-    pair.member.command(0, ToHost::Chat { id: 1, question: "a private question".into() });
+    pair.member.command(0, ToHost::Chat { id: 1, wish: Wish::Ask("a private question".into()) });
     pair.wait(2_000);
     assert_eq!(host_frames(&pair).len(), 1);
     let seen = pair.relay.saw.concat();

@@ -3,6 +3,7 @@
 
 use std::fmt::Debug;
 
+use pooled_protocol::chat::*;
 use pooled_protocol::event::*;
 use pooled_protocol::frame::*;
 use pooled_protocol::invite::ClaimToken;
@@ -12,6 +13,8 @@ use pooled_protocol::pool::*;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::relay::*;
 use pooled_protocol::request::{Message, Request};
+use pooled_protocol::settings::{Audience, Settings};
+use pooled_protocol::sharing::{Card, Showcase};
 use pooled_protocol::view::*;
 use pooled_protocol::{Malformed, VERSION, decode, encode};
 use serde::Serialize;
@@ -37,7 +40,7 @@ fn to_host() -> Vec<ToHost> {
     vec![
         ToHost::Ask { id: 1, client: "c".into(), request: request.clone() },
         ToHost::Count { id: 1, request },
-        ToHost::Chat { id: 1, question: "q".into() },
+        ToHost::Chat { id: 1, wish: Wish::Edit(ExchangeId(2), "q".into()) },
         ToHost::Cancel { id: 1 },
         ToHost::Stop { turn: TurnId(2) },
         ToHost::Admit { member: MemberId(3), allow: true },
@@ -51,6 +54,13 @@ fn to_host() -> Vec<ToHost> {
         ToHost::SetOpenLending(true),
         ToHost::Deal(Split::Memory),
         ToHost::DealByHand(vec![(DeviceId(2), 3)]),
+        ToHost::Showcase(Some(Showcase { title: "t".into(), may_drive: true })),
+        ToHost::Share(Card { title: "t".into(), revision: [7; 32], files: 2, bytes: 3 }),
+        ToHost::Post { to: MemberId(3), bytes: vec![9] },
+        ToHost::Kick(MemberId(3)),
+        ToHost::Rotate,
+        ToHost::Configure(Settings::default()),
+        ToHost::EndRoom,
     ]
 }
 
@@ -73,7 +83,30 @@ fn to_member() -> Vec<ToMember> {
         ToMember::Admitted { you: MemberId(1), role: Role::Host },
         ToMember::Dismissed(problem()),
         ToMember::Room(Box::default()),
-        ToMember::Chat(ChatUpdate::Text("t".into())),
+        ToMember::Chat(ChatUpdate::Text(ExchangeId(2), "t".into())),
+        ToMember::Chat(ChatUpdate::Exchange(Box::new(Exchange {
+            id: ExchangeId(2),
+            turn: TurnId(3),
+            asker: MemberId(4),
+            asker_name: "n".into(),
+            audience: Audience::Host,
+            question: "q".into(),
+            reasoning: "r".into(),
+            answer: "a".into(),
+            memory_from: ExchangeId(1),
+            forgotten: 5,
+            prompt: Some(6),
+            conclusion: Some(Conclusion::Failed(problem())),
+        }))),
+        ToMember::ApiRequest(Box::new(ApiRequestView {
+            turn: TurnId(3),
+            bridge: MemberId(4),
+            client: "c".into(),
+            prompt: Some(6),
+            text: Some(ApiText { question: "q".into(), answer: "a".into() }),
+            conclusion: None,
+        })),
+        ToMember::Post { from: MemberId(3), bytes: vec![9] },
         ToMember::Refused(Problem::new(Code::Internal, "p")),
         ToMember::Lending(DeviceId(2)),
         ToMember::Tunnel { from: DeviceId(2), bytes: vec![9] },

@@ -8,7 +8,6 @@ use pooled_engine::{Device, LoadedStage, Model, Source, StagePlan};
 use pooled_protocol::pool::{Assignment, Culprit, PeerFrame, Shape};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
-use web_time::Instant;
 
 use crate::budget::{self, Limit};
 use crate::loading::load_plan;
@@ -108,8 +107,4 @@ pub async fn follow_latest<T>(items: impl Stream<Item = T>, work: impl AsyncFn(T
             Either::Right(((), waiting)) => waiting.await,
         };
     }
-}
-
-pub fn micros_since(start: Instant) -> u32 {
-    start.elapsed().as_micros().try_into().unwrap_or(u32::MAX)
 }

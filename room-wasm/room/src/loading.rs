@@ -10,6 +10,7 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::BenchSizes;
 use pooled_protocol::view::{ModelView, Phase, Progress};
 use pooled_protocol::weights::Provenance;
+use web_time::Instant;
 
 use crate::budget::{self, Fit, Limit};
 use crate::layers::Layers;
@@ -49,6 +50,11 @@ pub trait Machine {
     /// A pass through this device's layers. Benchmarks put their hand in here, to set its speed.
     async fn run(&self, layers: &mut LoadedStage, pass: Pass) -> Result<Outcome, Problem> {
         layers.run(pass).await
+    }
+
+    /// What a device is timed by. A simulation's deals must not depend on the real clock.
+    fn micros_since(&self, start: Instant) -> u32 {
+        start.elapsed().as_micros().try_into().unwrap_or(u32::MAX)
     }
 
     /// What the generator drives. Tests put their hand in here, to choose the tokens.

@@ -89,6 +89,7 @@ fn reasoning_is_split_from_text() {
         (ask("hi"), "\nb", "", "\nb", 0),
         (thinking(stopping(&["x"]), None), "axb⟩cxd", "axb", "c", 4),
         (Request { max_tokens: 2, ..on() }, "abc", "ab", "", 2),
+        (Request { max_tokens: 2, reasoning_is_extra: true, ..on() }, "abc⟩def", "abc", "de", 4),
     ];
     for (request, script, reasoning, text, reasoning_tokens) in cases {
         let heard = Harness::new().run(&request, script);

@@ -14,7 +14,7 @@ use web_time::Instant;
 
 use super::ToSeat;
 use crate::budget::Limit;
-use crate::layers::{self, Layers, micros_since};
+use crate::layers::{self, Layers};
 use crate::loading::Machine;
 use crate::runner::yield_now;
 use crate::weights::{Borrower, Supplies};
@@ -153,7 +153,7 @@ where
                 Err(problem) => return Some((Culprit::Itself, problem)),
             };
             *stage = Some(running);
-            micros.push(micros_since(start));
+            micros.push(self.machine.micros_since(start));
             (self.send)(next, PeerFrame::Lap(Lap { epoch, seq, pass, micros }));
             // A new deal must not wait behind the laps of the last.
             self.machine.breathe().await;

@@ -15,7 +15,6 @@ use pooled_protocol::problem::{Code, Problem};
 use web_time::Instant;
 
 use super::{Report, Timing};
-use crate::layers::micros_since;
 use crate::loading::Machine;
 
 /// Laps that may be out beyond one for each device.
@@ -94,8 +93,8 @@ impl<'a, M: Machine, R: Fn(Report)> Ring<'a, M, R> {
         let Outcome::Forward(pass) = self.run_own(pass).await? else {
             unreachable!("a host with lenders does not hold the last layer");
         };
+        let (own_micros, left_at) = (self.machine.micros_since(start), Instant::now());
         let (report, circuit) = (self.report, self.circuit()?);
-        let (own_micros, left_at) = (micros_since(start), Instant::now());
         circuit.out.push_back(Sent {
             want,
             returning,
@@ -127,7 +126,8 @@ impl<'a, M: Machine, R: Fn(Report)> Ring<'a, M, R> {
         }
         let Circuit { epoch, lenders, out, back, .. } = self.circuit()?;
         let (sent, lap) = out.pop_front().zip(back.pop_front()).expect("the rules count laps");
-        let (epoch, lenders, away) = (*epoch, lenders.len(), micros_since(sent.left_at));
+        let (epoch, lenders) = (*epoch, lenders.len());
+        let away = self.machine.micros_since(sent.left_at);
         let shape = lap.pass.as_ref().map(|pass| (pass.rows.count(), pass.pos));
         let expected = (sent.returning > 0).then(|| (sent.returning, sent.end - sent.returning));
         let has_tokens = lap.pass.as_ref().is_some_and(|pass| matches!(pass.rows, Rows::Tokens(_)));
@@ -149,7 +149,7 @@ impl<'a, M: Machine, R: Fn(Report)> Ring<'a, M, R> {
             (self.report)(Report::Timed(Timing {
                 epoch,
                 devices,
-                head: micros_since(start),
+                head: self.machine.micros_since(start),
                 network,
             }));
         }

@@ -1,8 +1,10 @@
+use pooled_protocol::event::Event;
 use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
 use pooled_protocol::invite::{DeviceKey, InviteSecret};
 use pooled_protocol::limits::{LOBBY_PLACES, MAX_LINKS};
 use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::settings::Settings;
 use pooled_protocol::view::{MemberId, ModelState, Role};
 use pooled_room::runner::{LoadNews, Report};
 
@@ -102,6 +104,10 @@ fn the_hosts_frames_from_anyone_else_change_nothing() {
         ToHost::StartModel(ModelOptions::new(ModelName::default())),
         ToHost::NewChat,
         ToHost::CancelModel,
+        ToHost::Kick(MemberId(3)),
+        ToHost::Rotate,
+        ToHost::Configure(Settings { api_clients: false, ..Settings::default() }),
+        ToHost::EndRoom,
     ];
     for frame in frames {
         let mut table = Table::ready();
@@ -123,4 +129,80 @@ fn only_the_host_reads_why_a_model_failed() {
     table.report(Report::Load { load: 1, news: LoadNews::Failed(problem.clone()) });
     assert_eq!(table.view(HOST).model, ModelState::Failed(problem));
     assert!(!format!("{:?}", table.heard(guest)).contains("private"));
+}
+
+#[test]
+fn a_kick_bars_the_key_and_ends_its_turns_on_every_tab() {
+    let mut table = Table::ready();
+    let key = DeviceKey::generate().public();
+    let tabs = [(); 2].map(|()| table.join_as(key, "Eve", Kind::Person));
+    table.send(HOST, ToHost::SetOpenDoor(false));
+    tabs.into_iter().for_each(|tab| _ = table.chat(tab, "Hi"));
+    let before = table.view(HOST);
+    table.send(HOST, ToHost::Kick(table.id_of(tabs[0])));
+    let now = table.view(HOST);
+    assert_eq!((now.members.len(), now.turns.len(), now.invite), (1, 0, before.invite));
+    let again = table.join_as(key, "Eve", Kind::Person);
+    for link in [tabs[0], tabs[1], again] {
+        let mut heard = table.heard(link).iter();
+        assert!(heard.any(|it| matches!(it, ToMember::Dismissed(p) if p.code == Code::Kicked)));
+    }
+    table.send(HOST, ToHost::Kick(table.id_of(HOST)));
+    assert_eq!(table.refusal(HOST), Some(Code::Forbidden));
+}
+
+#[test]
+fn a_kick_through_an_open_door_voids_the_invite() {
+    let mut table = Table::ready();
+    let eve = table.person();
+    table.send(HOST, ToHost::Kick(table.id_of(eve)));
+    let with_a_new_key = table.person();
+    assert_eq!(table.refusal(with_a_new_key), Some(Code::InviteInvalid));
+}
+
+#[test]
+fn a_new_invite_keeps_those_admitted_and_is_told_to_the_host_alone() {
+    let mut table = Table::new(false);
+    let key = DeviceKey::generate().public();
+    let member = table.join_as(key, "Ada", Kind::Person);
+    judge(&mut table, true);
+    let waiting = table.person();
+    assert_eq!(table.view(member).invite, Some(table.secret.ticket().secret));
+    table.send(HOST, ToHost::Rotate);
+    assert_eq!(table.refusal(waiting), Some(Code::InviteInvalid));
+
+    table.leave(member);
+    let (member, stranger) = (table.join_as(key, "Ada", Kind::Person), table.person());
+    assert_eq!(
+        (table.view(member).invite, table.refusal(stranger)),
+        (None, Some(Code::InviteInvalid))
+    );
+    let lender = Introduction { pledge: Some(7), ..Introduction::new("Bob", Kind::Person) };
+    table.join_with(DeviceKey::generate().public(), table.view(HOST).invite.unwrap(), lender);
+    assert_eq!(table.view(HOST).lobby[0].pledge, Some(7));
+}
+
+#[test]
+fn with_api_clients_off_bridges_go_and_the_rooms_own_is_refused_until_they_are_on() {
+    let mut table = Table::ready();
+    let own = table.join_as(table.secret.bridge_key().public(), "pooled up", Kind::Bridge);
+    let other = table.bridge();
+    table.ask(own, "Hi");
+    table.configure(|settings| settings.api_clients = false);
+    let late = table.bridge();
+    assert_eq!([own, other, late].map(|link| table.refusal(link)), [Some(Code::ApiOff); 3]);
+    assert_eq!(table.view(HOST).members.len(), 2);
+    let refused = table.count(own, "Hi");
+    table.configure(|settings| settings.api_clients = true);
+    let counted = table.count(own, "Hi");
+    assert!(matches!(table.replies(own, refused)[..], [Event::Failed(_)]));
+    assert!(matches!(table.replies(own, counted)[..], [Event::Counted(_)]));
+}
+
+#[test]
+fn ending_the_room_dismisses_everyone() {
+    let mut table = Table::ready();
+    let links = [HOST, table.person(), table.bridge()];
+    table.send(HOST, ToHost::EndRoom);
+    assert_eq!(links.map(|link| table.refusal(link)), [Some(Code::RoomOver); 3]);
 }

@@ -1,3 +1,4 @@
+mod audience;
 mod cache;
 mod chat;
 mod context;
@@ -6,8 +7,11 @@ mod loading;
 mod native_pledges;
 mod pool;
 mod queue;
+mod reload;
 mod selection;
+mod sharing;
 mod simulation;
 mod tab_pledges;
 mod table;
+mod upstream;
 mod weights;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use pooled_generate::{Job, fixtures};
+use pooled_protocol::Millis;
+use pooled_protocol::chat::{Exchange, Transcript, Wish};
 use pooled_protocol::event::{Ending, Event, Piece, Usage};
 use pooled_protocol::frame::{Introduction, Kind, ToHost, ToMember};
 use pooled_protocol::invite::{DeviceKey, HostSecret, InviteSecret, PublicKey};
@@ -11,7 +13,9 @@ use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::pool::{DeviceId, Needs, PeerFrame, Pledge, Shape};
 use pooled_protocol::problem::Code;
 use pooled_protocol::request::{Message, Request};
-use pooled_protocol::view::{ModelView, RoomView};
+use pooled_protocol::saved::{Save, SavedRoom};
+use pooled_protocol::settings::Settings;
+use pooled_protocol::view::{MemberId, ModelView, RoomView};
 use pooled_protocol::weights::Manifest;
 use pooled_room::runner::{LoadNews, Opened, Order, Report, RingOrder};
 use pooled_room::{Action, Hosting, Input, Room};
@@ -24,14 +28,29 @@ pub const TEMPLATE_TOKENS: u32 = 19;
 pub struct Table {
     pub secret: HostSecret,
     pub orders: Vec<Order>,
+    pub now: Millis,
     room: Room,
+    /// What the room was opened with.
+    stored: Option<SavedRoom>,
     heard: BTreeMap<LinkId, Vec<ToMember>>,
     last_id: u64,
 }
 
 impl Table {
     pub fn new(open_door: bool) -> Self {
-        let secret = HostSecret::generate();
+        Self::open(HostSecret::generate(), open_door, None)
+    }
+
+    /// With its model running again.
+    pub fn restored(secret: HostSecret, saved: SavedRoom) -> Self {
+        Self::open(secret, false, Some(saved)).with_model()
+    }
+
+    pub fn reloaded(self) -> Self {
+        Self::restored(self.secret.clone(), self.saved())
+    }
+
+    fn open(secret: HostSecret, open_door: bool, stored: Option<SavedRoom>) -> Self {
         let (origin, name) = (String::new(), "Host".into());
         let hosting = Hosting {
             secret: secret.clone(),
@@ -40,21 +59,38 @@ impl Table {
             open_door,
             open_lending: false,
             takes_calls: false,
+            saved: stored.clone().map(Box::new),
         };
         let (room, owner) = (Room::new(&hosting), secret.owner_key().public());
-        let mut table =
-            Self { secret, orders: Vec::new(), room, heard: BTreeMap::new(), last_id: 0 };
+        let mut table = Self {
+            secret,
+            orders: Vec::new(),
+            now: 0,
+            room,
+            stored,
+            heard: BTreeMap::new(),
+            last_id: 0,
+        };
         table.join_as(owner, "Host", Kind::Person);
         table
     }
 
     /// With an open door and a model.
     pub fn ready() -> Self {
-        let mut table = Self::new(true);
-        table.start_model();
-        table.finish_loading(1);
-        table.orders.clear();
-        table
+        Self::new(true).with_model()
+    }
+
+    fn with_model(mut self) -> Self {
+        self.start_model();
+        self.finish_loading(1);
+        self.orders.clear();
+        self
+    }
+
+    pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
+        let mut settings = self.view(HOST).settings;
+        change(&mut settings);
+        self.send(HOST, ToHost::Configure(settings));
     }
 
     pub fn start_model(&mut self) {
@@ -124,7 +160,17 @@ impl Table {
     }
 
     pub fn chat(&mut self, link: LinkId, question: &str) -> u64 {
-        self.request(link, |id| ToHost::Chat { id, question: question.into() })
+        self.wish(link, Wish::Ask(question.into()))
+    }
+
+    pub fn wish(&mut self, link: LinkId, wish: Wish) -> u64 {
+        self.request(link, |id| ToHost::Chat { id, wish })
+    }
+
+    pub fn exchange(&mut self, link: LinkId, question: &str, answer: &str) {
+        self.chat(link, question);
+        self.generate(answer);
+        self.finish();
     }
 
     pub fn report(&mut self, report: Report) {
@@ -143,6 +189,49 @@ impl Table {
 
     pub fn heard(&self, link: LinkId) -> &[ToMember] {
         &self.heard[&link]
+    }
+
+    pub fn has_heard(&self, link: LinkId, text: &str) -> bool {
+        format!("{:?}", self.heard(link)).contains(text)
+    }
+
+    pub fn id_of(&self, link: LinkId) -> MemberId {
+        let id = self.heard(link).iter().find_map(|frame| match frame {
+            ToMember::Admitted { you, .. } => Some(*you),
+            _ => None,
+        });
+        id.expect("it has been admitted")
+    }
+
+    /// The chat as a page would put it together.
+    pub fn screen(&self, link: LinkId) -> Vec<Exchange> {
+        let mut transcript = Transcript::default();
+        for frame in self.heard(link) {
+            if let ToMember::Chat(update) = frame {
+                transcript.apply(update);
+            }
+        }
+        transcript.exchanges().into()
+    }
+
+    /// The room as the host's page would have stored it.
+    pub fn saved(&self) -> SavedRoom {
+        let (mut charter, exchanges) =
+            self.stored.clone().map(|it| (it.charter, it.exchanges)).unzip();
+        let mut exchanges =
+            BTreeMap::from_iter(exchanges.into_iter().flatten().map(|it| (it.id, it)));
+        for frame in self.heard(HOST) {
+            match frame {
+                ToMember::Save(Save::Charter(new)) => charter = Some(*new.clone()),
+                ToMember::Save(Save::Exchange(new)) => _ = exchanges.insert(new.id, *new.clone()),
+                ToMember::Save(Save::Remove(ids)) => exchanges.retain(|id, _| !ids.contains(id)),
+                _ => {}
+            }
+        }
+        SavedRoom {
+            charter: charter.expect("a charter"),
+            exchanges: exchanges.into_values().collect(),
+        }
     }
 
     pub fn replies(&self, link: LinkId, to: u64) -> Vec<Event> {
@@ -193,7 +282,7 @@ impl Table {
 
     fn handle(&mut self, input: Input) {
         let mut loaded = None;
-        for action in self.room.handle(0, input) {
+        for action in self.room.handle(self.now, input) {
             let (link, frame) = match action {
                 Action::Link(HostCommand::Send(link, frame)) => (link, frame),
                 Action::Link(HostCommand::Dismiss(link, why)) => (link, ToMember::Dismissed(why)),

@@ -129,6 +129,7 @@ impl World {
             open_door: true,
             open_lending: true,
             takes_calls: true,
+            saved: None,
         };
         let mut options = ModelOptions {
             ctx: Some(CONTEXT),
@@ -411,6 +412,10 @@ impl Machine for Simulated {
 
     fn cpu_gb(&self) -> f32 {
         1.0
+    }
+
+    fn micros_since(&self, _: std::time::Instant) -> u32 {
+        100
     }
 
     async fn breathe(&self) {
