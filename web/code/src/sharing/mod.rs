@@ -1,4 +1,22 @@
-//! Watching, driving and cards. Its views and hooks are added to the page when they are ready. It
-//! will need the project's title, files and `Previews`, the timeline as a signal of a `Vec` of
-//! items that are `Clone + PartialEq + Serialize + Deserialize`, a view of one item that has no
-//! buttons, whether a run is on, and a way to start a request in another member's name.
+//! Watching, driving and cards, as state machines over the posts that the room carries.
+//!
+//! Everything is pulled. A [`Visit`] asks for news since a stamp and for files by their hashes, and
+//! asks again when nothing comes, so a post that is refused or lost costs only time. A [`Stall`]
+//! answers what its owner has allowed, and keeps silent otherwise: a post reaches all of a member's
+//! tabs, and another may be the one that can answer.
+
+mod fetch;
+pub mod message;
+mod parcel;
+mod stall;
+mod visit;
+
+pub use parcel::{BadParcel, Hash, Parcel};
+pub use stall::{Access, Stall};
+pub use visit::{Progress, Visit};
+
+use message::Message;
+use pooled_protocol::view::MemberId;
+
+/// What a machine wants sent.
+pub type Posts = Vec<(MemberId, Message)>;
