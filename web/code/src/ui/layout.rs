@@ -4,7 +4,7 @@ use leptos::prelude::*;
 
 use super::parts::{button, cross};
 use super::storage::Keeper;
-use super::{App, Tab, conversation, editor, projects};
+use super::{App, Tab, conversation, editor, projects, sharing, transfer};
 use crate::preview::PreviewPane;
 
 const TABS: [(Tab, &str); 3] =
@@ -13,25 +13,15 @@ const TABS: [(Tab, &str); 3] =
 pub fn view(app: App) -> AnyView {
     let tab = move || TABS.iter().find(|(tab, _)| *tab == app.tab.get()).map(|(_, name)| *name);
     let screen = view! {
-        <div class="code-bar">{projects::menu(app)} {room_controls(app)} {tabs(app)}</div>
+        <div class="code-bar">{projects::menu(app)} {sharing::view(app)} {tabs(app)}</div>
         <div class="code-alerts">{alerts(app)}</div>
         <div class="code-panes" data-tab=tab>
             <section class="code-agent" aria-label="Agent">{conversation::view(app)}</section>
             <section class="code-preview" aria-label="Preview">{preview(app)}</section>
-            <section class="code-files" aria-label="Files">{editor::view(app, file_controls(app))}</section>
+            <section class="code-files" aria-label="Files">{editor::view(app, transfer::controls(app))}</section>
         </div>
     };
     screen.into_any()
-}
-
-/// What the room is shown of this project, and others' projects.
-fn room_controls(_app: App) -> AnyView {
-    ().into_any()
-}
-
-/// Export and import, at the foot of the list of files.
-fn file_controls(_app: App) -> AnyView {
-    ().into_any()
 }
 
 fn preview(app: App) -> AnyView {

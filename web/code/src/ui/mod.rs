@@ -9,9 +9,11 @@ mod page;
 pub mod parts;
 mod projects;
 mod runner;
+mod sharing;
 mod state;
 pub mod storage;
 pub mod timeline;
+mod transfer;
 
 use js_sys::Function;
 use pooled_protocol::decode;

@@ -32,6 +32,8 @@ extern "C" {
 
 pub struct Disk {
     pub root: FileSystemDirectoryHandle,
+    /// What the last scan passed over.
+    pub left_out: Vec<String>,
     /// With the time of its last change, so that a scan reads only what is new.
     seen: BTreeMap<String, (f64, Arc<[u8]>)>,
 }
@@ -73,7 +75,7 @@ impl Disk {
     }
 
     pub fn new(root: FileSystemDirectoryHandle) -> Self {
-        Self { root, seen: BTreeMap::new() }
+        Self { root, left_out: Vec::new(), seen: BTreeMap::new() }
     }
 
     /// It needs a click. The next scan shows the answer.
@@ -88,6 +90,7 @@ impl Disk {
             // One that has vanished or is locked need not fail the rest.
             let Ok(file) = settle::<File>(handle.get_file()).await else { continue };
             if file.size() > MAX_FILE_BYTES as f64 {
+                self.left_out.push(format!("{path} (over 2 MB)"));
                 continue;
             }
             bytes += file.size() as usize;
@@ -142,7 +145,8 @@ impl Disk {
         settle::<JsValue>(stream.close().unchecked_into()).await.map(drop)
     }
 
-    async fn listing(&self) -> Result<Vec<(String, FileSystemFileHandle)>, Fault> {
+    async fn listing(&mut self) -> Result<Vec<(String, FileSystemFileHandle)>, Fault> {
+        self.left_out.clear();
         let (mut files, mut folders, mut entries) =
             (Vec::new(), vec![(String::new(), self.root.clone())], 0);
         while let Some((prefix, folder)) = folders.pop() {
@@ -162,7 +166,8 @@ impl Disk {
                     FileSystemHandleKind::Directory if paths::folder(&path).is_ok() => {
                         folders.push((path + "/", child.unchecked_into()))
                     }
-                    _ => {}
+                    FileSystemHandleKind::Directory => self.left_out.push(path + "/"),
+                    _ => self.left_out.push(path),
                 }
                 if files.len() > MAX_FILES || entries > MAX_ENTRIES {
                     return Err(Fault::TooLarge);

@@ -127,6 +127,11 @@ impl Keeper {
         Ok(())
     }
 
+    /// What the open folder holds beside the project's files.
+    pub fn left_out(&self) -> &[String] {
+        self.disk.as_ref().map_or(&[], |disk| &disk.left_out)
+    }
+
     pub async fn unlock(&mut self) -> Outcome<()> {
         if let Some(disk) = &self.disk {
             disk.ask_for_access().await;
