@@ -162,7 +162,7 @@ impl Task {
         if self.dropped > 0 {
             // It names no files, since their list would change the prompt's start at each write.
             lines.push(format!(
-                "\n(Your first {} are left out.)",
+                "\n(Left out: your first {}.)",
                 text::counted(self.dropped as usize, "step")
             ));
         }

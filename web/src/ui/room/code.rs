@@ -159,12 +159,10 @@ fn load(room: Room) -> &'static Module {
             &module.root,
             Closure::<dyn Fn(Vec<u8>)>::new(move |frame: Vec<u8>| send(room, &frame))
                 .into_js_value(),
-            Closure::<dyn Fn(String) -> String>::new(|text: String| {
-                markdown::blocks(&text).concat()
-            })
-            .into_js_value(),
-            Closure::<dyn Fn(String, String) -> String>::new(|code: String, _language: String| {
-                code.replace('&', "&amp;").replace('<', "&lt;")
+            Closure::<dyn Fn(String) -> String>::new(|text: String| markdown::html(&text))
+                .into_js_value(),
+            Closure::<dyn Fn(String, String) -> String>::new(|code: String, language: String| {
+                markdown::highlighted(&code, &language)
             })
             .into_js_value(),
         );
