@@ -10,12 +10,26 @@ use crate::{Config, Status};
 
 /// `address` is the one that is bound. The text never holds the token.
 pub fn banner(status: &Status, config: &Config, address: SocketAddr) -> String {
+    if config.plans.is_none() {
+        return banner_for(status.context(), status, config, address);
+    }
+    banner_for(None, status, config, address)
+        + "`GET /` with a key gives each coding agent's settings for that key's window.\n"
+}
+
+/// With agents' settings for `window`.
+pub(crate) fn banner_for(
+    window: Option<u32>,
+    status: &Status,
+    config: &Config,
+    address: SocketAddr,
+) -> String {
     let reach = if is_loopback(address) { "this machine only" } else { "open to other machines" };
-    let key = match config.token {
-        Some(_) => {
-            "the token, as `Authorization: Bearer` or `x-api-key`; export it as POOLED_TOKEN"
-        }
-        None => "none needed; any will do",
+    let sent = "as `Authorization: Bearer` or `x-api-key`; export it as POOLED_TOKEN";
+    let key = match config {
+        Config { plans: Some(_), .. } => format!("one from `pooled keys add`, {sent}"),
+        Config { token: Some(_), .. } => format!("the token, {sent}"),
+        _ => "none needed; any will do".into(),
     };
     let origin = format!("http://{}", from_this_machine(address));
     let rows = [
@@ -24,11 +38,11 @@ pub fn banner(status: &Status, config: &Config, address: SocketAddr) -> String {
         ("OpenAI API", format!("{origin}/v1")),
         ("Anthropic API", origin.clone()),
         ("Bound to", format!("{address}, {reach}")),
-        ("API key", key.into()),
+        ("API key", key),
     ];
     let rows = rows.map(|(label, value)| format!("{label:<15}{value}\n")).concat();
-    let api = ApiAddress { origin, needs_token: config.token.is_some() };
-    let recipes = status.context().map(|context| Agents { api, context }.recipes());
+    let api = ApiAddress { origin, needs_token: config.needs_key() };
+    let recipes = window.map(|context| Agents { api, context }.recipes());
     let agents: String = recipes.iter().flatten().map(|recipe| format!("\n{recipe}")).collect();
     rows + "The room's host can see every prompt and answer.\n" + &agents
 }

@@ -1,16 +1,21 @@
 //! The operator's choices.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::Plans;
 
 #[derive(Clone)]
 pub struct Config {
     /// The room's id as text, never the invite's secret.
     pub room: String,
     pub token: Option<String>,
+    /// Their keys replace the token.
+    pub plans: Option<Arc<Plans>>,
     /// Exact origins, or `*`.
     pub allowed_origins: Vec<String>,
-    /// Requests that may wait behind the one in the room.
+    /// Requests that may wait behind those in the room.
     pub max_queue: usize,
     /// The longest silence in a stream.
     pub keep_alive: Duration,
@@ -21,6 +26,7 @@ impl Default for Config {
         Self {
             room: String::new(),
             token: None,
+            plans: None,
             allowed_origins: Vec::new(),
             max_queue: 8,
             keep_alive: Duration::from_secs(10),
@@ -40,8 +46,9 @@ impl Config {
         if self.keep_alive.is_zero() {
             return Err("The keep-alive interval is 0: use 1 ms or more.".into());
         }
-        let remedy = "set a token with `--token-file` or POOLED_TOKEN";
+        let remedy = "set a token with `--token-file` or POOLED_TOKEN, or give `--policy`";
         match &self.token {
+            _ if self.plans.is_some() => Ok(()),
             Some(token) if token.trim().is_empty() => Err(format!("The token is empty: {remedy}.")),
             None if !is_loopback(bind) => {
                 Err(format!("Other machines can reach {}: {remedy}, or bind 127.0.0.1.", bind.ip()))
@@ -51,6 +58,10 @@ impl Config {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn needs_key(&self) -> bool {
+        self.token.is_some() || self.plans.is_some()
     }
 
     /// An origin copied from the address bar ends in a slash.

@@ -1,11 +1,12 @@
 //! Why a request failed, and how each vendor's clients expect to hear it.
 
-use axum::http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderName, StatusCode};
+use axum::http::StatusCode;
 use axum::response::{AppendHeaders, IntoResponse, Json, Response};
 use pooled_protocol::Millis;
 use pooled_protocol::problem::{Code, Problem};
 use serde_json::{Value, json};
+
+use crate::admission::Refusal;
 
 #[derive(Debug, Clone)]
 pub struct ApiError {
@@ -23,6 +24,12 @@ pub enum Cause {
         tokens: u32,
         limit: u32,
     },
+    /// An overflow under a plan.
+    PastWindow {
+        tokens: u32,
+        limit: u32,
+    },
+    Admission(Refusal),
     /// `previous_response_id` names nothing that is stored.
     UnknownPrevious,
     BadKey,
@@ -33,6 +40,8 @@ pub enum Cause {
     },
     TooLarge,
     QueueFull,
+    /// A 429 for both vendors, like a plan's other limits.
+    FullUnderPlan,
     /// The room's upstream server takes no request for this long.
     UpstreamBusy {
         wait: Millis,
@@ -67,6 +76,10 @@ impl ApiError {
         Self::new(Cause::Unavailable, "The bridge is shutting down: try again once it is back.")
     }
 
+    pub fn revoked() -> Self {
+        Self::new(Cause::BadKey, "This key has been revoked: ask the operator for a new one.")
+    }
+
     pub fn broken_protocol() -> Self {
         let message =
             "The host's answer broke the protocol: try again, and report it if it recurs.";
@@ -82,13 +95,13 @@ impl ApiError {
             ),
         };
         let status = StatusCode::from_u16(status).expect("our statuses have three digits");
-        (status, AppendHeaders(self.cause.header()), Json(body)).into_response()
+        (status, AppendHeaders(self.cause.headers()), Json(body)).into_response()
     }
 
     /// Agents know an overflow by its vendor's wording, and then compact their history.
     pub fn openai_body(&self) -> Value {
         let message = match self.cause {
-            Cause::Overflow { tokens, limit } => format!(
+            Cause::Overflow { tokens, limit } | Cause::PastWindow { tokens, limit } => format!(
                 "This model's maximum context length is {limit} tokens. \
                  However, your messages resulted in {tokens} tokens."
             ),
@@ -101,12 +114,23 @@ impl ApiError {
     /// The `error` of a body or an event.
     pub fn anthropic(&self) -> Value {
         let message = match self.cause {
-            Cause::Overflow { tokens, limit } => {
+            Cause::Overflow { tokens, limit } | Cause::PastWindow { tokens, limit } => {
                 format!("prompt is too long: {tokens} tokens > {limit} maximum")
             }
             _ => self.message.clone(),
         };
-        json!({"type": self.cause.anthropic().1, "message": message})
+        let mut error = json!({"type": self.cause.anthropic().1, "message": message});
+        // Anthropic's types do not tell one limit of a plan from another.
+        if let Cause::Admission(_) | Cause::PastWindow { .. } = self.cause {
+            error["code"] = self.cause.code().into();
+        }
+        error
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(Cause::Admission(refusal), refusal.to_string())
     }
 }
 
@@ -136,18 +160,26 @@ impl From<Problem> for ApiError {
 const INVALID: &str = "invalid_request_error";
 
 impl Cause {
+    /// OpenAI's `code`, or its `type` where that is null.
+    pub fn code(self) -> &'static str {
+        let (_, kind, code) = self.openai();
+        code.unwrap_or(kind)
+    }
+
     /// The status, `type` and `code`.
     fn openai(self) -> (u16, &'static str, Option<&'static str>) {
         match self {
             Self::BadRequest => (400, INVALID, None),
             Self::Overflow { .. } => (400, INVALID, Some("context_length_exceeded")),
+            Self::PastWindow { .. } => (400, INVALID, Some("context_overflow")),
+            Self::Admission(refusal) => (429, "rate_limit_exceeded", Some(refusal.code())),
             Self::UnknownPrevious => (400, INVALID, Some("previous_response_not_found")),
             Self::BadKey => (401, INVALID, Some("invalid_api_key")),
             Self::Forbidden => (403, "permission_error", None),
             Self::NotFound => (404, INVALID, Some("not_found")),
             Self::WrongMethod { .. } => (405, INVALID, Some("method_not_allowed")),
             Self::TooLarge => (413, INVALID, Some("request_too_large")),
-            Self::QueueFull | Self::UpstreamBusy { .. } => {
+            Self::QueueFull | Self::FullUnderPlan | Self::UpstreamBusy { .. } => {
                 (429, "rate_limit_exceeded", Some("rate_limit_exceeded"))
             }
             Self::UpstreamFailed => (502, "server_error", Some("upstream_failed")),
@@ -162,13 +194,16 @@ impl Cause {
     /// The status and `type`.
     fn anthropic(self) -> (u16, &'static str) {
         match self {
-            Self::BadRequest | Self::Overflow { .. } | Self::UnknownPrevious => (400, INVALID),
+            Self::BadRequest | Self::UnknownPrevious => (400, INVALID),
+            Self::Overflow { .. } | Self::PastWindow { .. } => (400, INVALID),
             Self::BadKey => (401, "authentication_error"),
             Self::Forbidden => (403, "permission_error"),
             Self::NotFound => (404, "not_found_error"),
             Self::WrongMethod { .. } => (405, INVALID),
             Self::TooLarge => (413, "request_too_large"),
-            Self::UpstreamBusy { .. } => (429, "rate_limit_error"),
+            Self::FullUnderPlan | Self::UpstreamBusy { .. } | Self::Admission(_) => {
+                (429, "rate_limit_error")
+            }
             Self::UpstreamFailed => (502, "api_error"),
             Self::Internal => (500, "api_error"),
             Self::TooManyConnections => (503, "overloaded_error"),
@@ -177,18 +212,19 @@ impl Cause {
         }
     }
 
-    fn header(self) -> Option<(HeaderName, String)> {
+    fn headers(self) -> Vec<(&'static str, String)> {
+        let retry_after = |seconds: u64| vec![("retry-after", seconds.max(1).to_string())];
         match self {
-            Self::BadKey => Some((WWW_AUTHENTICATE, "Bearer".into())),
-            Self::WrongMethod { allow } => Some((ALLOW, allow.into())),
-            Self::UpstreamBusy { wait } => {
-                Some((RETRY_AFTER, wait.div_ceil(1000).max(1).to_string()))
-            }
+            Self::BadKey => vec![("www-authenticate", "Bearer".into())],
+            Self::WrongMethod { allow } => vec![("allow", allow.into())],
+            Self::Admission(refusal) => refusal.headers(),
+            Self::UpstreamBusy { wait } => retry_after(wait.div_ceil(1_000)),
             // Codex gives up without it.
-            Self::QueueFull | Self::Unavailable | Self::TooManyConnections => {
-                Some((RETRY_AFTER, "5".into()))
-            }
-            _ => None,
+            Self::QueueFull
+            | Self::FullUnderPlan
+            | Self::Unavailable
+            | Self::TooManyConnections => retry_after(5),
+            _ => Vec::new(),
         }
     }
 }

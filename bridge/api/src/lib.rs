@@ -3,17 +3,22 @@
 //! A request passes through `http` (connections, access, routes) to `chat`, `responses` or
 //! `messages`, each only a reader and a writer. Readers build the neutral request from the shared
 //! rules in `read`; `pipeline` takes it to the room and drives the writer with the events that come
-//! back.
+//! back. With a `policy`, `plans` holds each request to its key's limits, by the rules of
+//! `admission`.
 
+pub mod admission;
 mod banner;
 mod chat;
 mod config;
 mod error;
 mod http;
 mod messages;
+mod metrics;
 mod models;
 mod openai;
 mod pipeline;
+mod plans;
+pub mod policy;
 pub mod pool;
 mod read;
 mod responses;
@@ -34,6 +39,7 @@ use tokio::sync::watch;
 pub use crate::banner::{banner, from_this_machine};
 pub use crate::config::Config;
 use crate::pipeline::Pipeline;
+pub use crate::plans::{OpenError, Plans, PolicyError, StoreError, read_policy};
 pub use crate::status::Status;
 
 pub struct Bridge {

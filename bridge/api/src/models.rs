@@ -2,20 +2,26 @@
 
 use std::time::SystemTime;
 
-use pooled_protocol::limits::MAX_ANSWER_TOKENS;
 use pooled_protocol::view::ModelView;
 use serde_json::{Value, json};
 
 use crate::error::Vendor;
-use crate::text::unix_seconds;
+use crate::text::{unix_seconds, without_nulls};
+
+/// The model as one caller has it.
+pub struct Offer {
+    pub model: ModelView,
+    pub window: Option<u32>,
+    pub most_output: u32,
+}
 
 pub fn public_id(model: &ModelView) -> String {
     format!("pooled/{}", model.id)
 }
 
-pub fn list(model: Option<&ModelView>, vendor: Vendor, created: SystemTime) -> Value {
-    let data = Vec::from_iter(model.map(|model| entry(model, vendor, created)));
-    let id = model.map(public_id);
+pub fn list(offer: Option<&Offer>, vendor: Vendor, created: SystemTime) -> Value {
+    let data = Vec::from_iter(offer.map(|offer| entry(offer, vendor, created)));
+    let id = offer.map(|offer| public_id(&offer.model));
     match vendor {
         Vendor::OpenAi => json!({"object": "list", "data": data}),
         Vendor::Anthropic => {
@@ -24,7 +30,8 @@ pub fn list(model: Option<&ModelView>, vendor: Vendor, created: SystemTime) -> V
     }
 }
 
-pub fn entry(model: &ModelView, vendor: Vendor, created: SystemTime) -> Value {
+pub fn entry(offer: &Offer, vendor: Vendor, created: SystemTime) -> Value {
+    let Offer { model, window, most_output } = offer;
     let mut entry = match vendor {
         Vendor::OpenAi => json!({
             "id": public_id(model),
@@ -37,12 +44,12 @@ pub fn entry(model: &ModelView, vendor: Vendor, created: SystemTime) -> Value {
             "id": public_id(model),
             "display_name": model.id,
             "created_at": humantime::format_rfc3339_seconds(created).to_string(),
-            "max_input_tokens": model.context,
-            "max_tokens": model.context.map(|context| context.min(MAX_ANSWER_TOKENS)),
+            "max_input_tokens": window,
+            "max_tokens": window.map(|window| window.min(*most_output)),
         }),
     };
     // The names under which clients of vLLM and OpenRouter look for the context.
-    entry["max_model_len"] = json!(model.context);
-    entry["context_length"] = json!(model.context);
-    entry
+    entry["max_model_len"] = json!(window);
+    entry["context_length"] = json!(window);
+    without_nulls(entry)
 }

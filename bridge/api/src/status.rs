@@ -3,7 +3,7 @@
 use pooled_protocol::frame::ToMember;
 use pooled_protocol::link::LinkEvent;
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::view::{ModelState, ModelView};
+use pooled_protocol::view::{ModelState, ModelView, UpstreamView};
 
 use crate::error::{ApiError, Cause};
 use crate::pool::Pool;
@@ -23,6 +23,8 @@ pub struct Status {
     pub model_problem: Option<Problem>,
     /// While a member lends or offers to, or the model waits for one.
     pub pool: Option<Pool>,
+    /// Where another server runs the model.
+    pub upstream: Option<UpstreamView>,
     /// Why the bridge is not connected.
     pub problem: Option<Problem>,
     /// Why it will not connect again.
@@ -37,6 +39,11 @@ impl Status {
 
     pub(crate) fn context(&self) -> Option<u32> {
         self.model.as_ref()?.context
+    }
+
+    /// How many requests the room can run at once.
+    pub(crate) fn parallel(&self) -> usize {
+        self.upstream.map_or(1, |upstream| upstream.parallel.max(1) as usize)
     }
 
     /// The model that takes requests, or why there is none.
@@ -95,7 +102,7 @@ impl Status {
                     pool.view.missing = missing;
                 }
                 let pool = Some(pool).filter(|pool| is_short || pool.lenders().next().is_some());
-                Self { pool, ..now }.with_model(room.model)
+                Self { pool, upstream: room.upstream, ..now }.with_model(room.model)
             }
             LinkEvent::Frame(_) => now,
         }

@@ -1,8 +1,10 @@
-//! Small helpers for ids, times and text that reaches a terminal.
+//! Small helpers for ids, times, JSON and text that reaches a terminal.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::SystemTime;
+
+use serde_json::Value;
 
 /// Clients and the host word some of the warnings, so the memory of warnings needs an end.
 const MAX_WARNINGS: usize = 1_024;
@@ -15,6 +17,12 @@ pub fn new_id(prefix: &str) -> String {
 
 pub fn unix_seconds(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+/// Leaves out an object's figures that are not known.
+pub fn without_nulls(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
+    object
 }
 
 /// The start of someone else's text, without the characters that could steer a terminal.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::error::ApiError;
 use crate::openai;
 use crate::pipeline::{Answer, Choice, Kind, Sse, Writer};
+use crate::text::without_nulls;
 
 pub struct ChatWriter {
     pub id: String,
@@ -52,6 +53,8 @@ struct Delta<'a> {
 }
 
 impl Writer for ChatWriter {
+    const LIMIT_FIELDS: &[&str] = &["max_tokens", "max_completion_tokens"];
+
     fn whole(&mut self, answer: &Answer) -> Result<Vec<u8>, ApiError> {
         let choices = answer.choices.iter().enumerate().map(|(index, choice)| {
             json!({
@@ -196,11 +199,11 @@ fn tool_call(id: &str, name: &str, arguments: &str) -> Value {
 /// None where the generator cannot count: agents compact by these figures, so none is made up.
 fn usage(usage: &Usage) -> Option<Value> {
     let (prompt, generated) = (usage.prompt?, usage.generated?);
-    Some(json!({
+    Some(without_nulls(json!({
         "prompt_tokens": prompt,
         "completion_tokens": generated,
         "total_tokens": u64::from(prompt) + u64::from(generated),
-        "prompt_tokens_details": {"cached_tokens": usage.cached.unwrap_or(0)},
+        "prompt_tokens_details": usage.cached.map(|cached| json!({"cached_tokens": cached})),
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning.unwrap_or(0)},
-    }))
+    })))
 }

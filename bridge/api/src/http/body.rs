@@ -11,7 +11,8 @@ use crate::read::parse_json;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
-pub async fn read_json(headers: &HeaderMap, body: Body) -> Result<Value, ApiError> {
+/// With the characters that it was written in.
+pub async fn read_json(headers: &HeaderMap, body: Body) -> Result<(Value, usize), ApiError> {
     let bytes = read(body).await?;
     let encoding = headers.get(CONTENT_ENCODING).map(|name| name.to_str().unwrap_or("unreadable"));
     if let Some(name) = encoding.filter(|name| !name.eq_ignore_ascii_case("identity")) {
@@ -19,9 +20,10 @@ pub async fn read_json(headers: &HeaderMap, body: Body) -> Result<Value, ApiErro
             format!("`Content-Encoding: {name}` is not read: send the body uncompressed.");
         return Err(ApiError::bad_request(message));
     }
-    parse_json(&bytes).map_err(|error| {
+    let json = parse_json(&bytes).map_err(|error| {
         ApiError::bad_request(format!("The body is not JSON ({error}): send one object in UTF-8."))
-    })
+    })?;
+    Ok((json, str::from_utf8(&bytes).map_or(bytes.len(), |text| text.chars().count())))
 }
 
 async fn read(body: Body) -> Result<Vec<u8>, ApiError> {

@@ -18,11 +18,12 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
 use pooled_protocol::limits::MAX_NAME_CHARS;
 
-pub use self::access::Caller;
+use self::access::Caller;
 pub use self::connections::serve;
 use self::paths::Route;
 use crate::Config;
 use crate::error::{ApiError, Cause, Vendor};
+use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 use crate::responses::Store;
 use crate::text::{new_id, printable};
@@ -33,6 +34,7 @@ pub struct App {
     address: SocketAddr,
     pipeline: Pipeline,
     store: Store,
+    metrics: Metrics,
     started: SystemTime,
 }
 
@@ -47,7 +49,8 @@ struct Call<'a> {
 
 impl App {
     pub fn new(config: Config, address: SocketAddr, pipeline: Pipeline) -> Self {
-        Self { config, address, pipeline, store: Store::default(), started: SystemTime::now() }
+        let (store, metrics) = Default::default();
+        Self { config, address, pipeline, store, metrics, started: SystemTime::now() }
     }
 
     /// `has_place` is false on a connection beyond the limit.
@@ -61,9 +64,13 @@ impl App {
         let route = Route::of(head.uri.path());
         let vendor = route.vendor().unwrap_or_else(|| vendor_of(&head.headers));
         let call = Call { head, id: new_id("req_"), route, vendor, connection };
-        let outcome = if has_place { self.answer(&call, body).await } else { Err(crowded()) };
+        let caller = access::check_key(&self.config, &call.head.headers);
+        let workspace = caller.as_ref().ok().and_then(Caller::workspace);
+        let outcome =
+            if has_place { self.answer(&call, caller, body).await } else { Err(crowded()) };
         let mut response = outcome.unwrap_or_else(|error| {
             tracing::info!(request = call.id, cause = ?error.cause, "request failed");
+            self.metrics.of(workspace).refuse(error.cause.code());
             error.response(vendor, &call.id)
         });
         let headers = response.headers_mut();
@@ -74,20 +81,28 @@ impl App {
         response
     }
 
-    async fn answer(&self, call: &Call<'_>, body: Body) -> Result<Response, ApiError> {
+    async fn answer(
+        &self,
+        call: &Call<'_>,
+        caller: Result<Caller, ApiError>,
+        body: Body,
+    ) -> Result<Response, ApiError> {
         let headers = &call.head.headers;
         access::check_host(self.address, headers)?;
         access::check_origin(&self.config, headers)?;
         if let Some(preflight) = access::preflight(&call.head) {
             return Ok(preflight);
         }
-        let caller = access::check_key(&self.config, headers);
         if !call.route.is_open() {
             caller.clone()?;
         }
         call.route.check_method(&call.head.method)?;
         match caller {
-            Ok(caller) => self.route(call, caller, body).await,
+            Ok(Caller::Monitor) if !call.route.is_monitored() => {
+                let message = "This key only reads `/metrics` and `/health`: use a workspace's.";
+                Err(ApiError::new(Cause::Forbidden, message))
+            }
+            Ok(caller) => self.route(call, &caller, body).await,
             Err(_) => Ok(self.route_without_key(&call.route)),
         }
     }

@@ -8,6 +8,9 @@ pub enum Route {
     Banner,
     Health,
     Status,
+    Metrics,
+    Plans,
+    Account,
     Models,
     Model,
     Chat,
@@ -33,6 +36,9 @@ impl Route {
             [] => Self::Banner,
             ["health"] => Self::Health,
             ["api", "status"] => Self::Status,
+            ["metrics"] => Self::Metrics,
+            ["api", "billing", "plans"] => Self::Plans,
+            ["api", "account", "me"] => Self::Account,
             ["models"] => Self::Models,
             ["models", ..] => Self::Model,
             ["chat", "completions"] => Self::Chat,
@@ -51,6 +57,11 @@ impl Route {
     /// Whether it answers without the token.
     pub fn is_open(&self) -> bool {
         matches!(self, Self::Health | Self::Status)
+    }
+
+    /// Whether a key for metrics reaches it.
+    pub fn is_monitored(&self) -> bool {
+        self.is_open() || matches!(self, Self::Metrics)
     }
 
     /// The vendor whose shapes it uses whatever the headers say.

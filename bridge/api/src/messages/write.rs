@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::error::ApiError;
 use crate::pipeline::{Answer, Block, Cursor, Kind, Sse, Step, Writer};
 use crate::signature::sign;
-use crate::text::new_id;
+use crate::text::{new_id, without_nulls};
 
 pub struct MessagesWriter {
     id: String,
@@ -49,6 +49,8 @@ enum Content<'a> {
 }
 
 impl Writer for MessagesWriter {
+    const LIMIT_FIELDS: &[&str] = &["max_tokens"];
+
     fn whole(&mut self, answer: &Answer) -> Result<Vec<u8>, ApiError> {
         let blocks = answer.only().blocks.iter().filter(|block| !block.is_cut_call());
         let content = blocks.map(|block| self.content(block, Some(&block.text)));
@@ -145,17 +147,19 @@ fn stop(answer: &Answer) -> Value {
     json!({"stop_reason": reason, "stop_sequence": sequence})
 }
 
-/// Until the end, the whole prompt counts as new. The SDK fails without figures, so unknown is 0.
+/// Until the end, the whole prompt counts as new. The SDK fails without figures, so unknown is 0,
+/// but for the cache's, which it can do without.
 fn usage(answer: &Answer) -> Value {
-    let counted = Usage { prompt: answer.count.and_then(|count| count.prompt), ..Usage::default() };
+    let prompt = answer.count.and_then(|count| count.prompt);
+    let counted = Usage { prompt, cached: Some(0), ..Usage::default() };
     let Usage { prompt, cached, generated, reasoning, .. } = answer.usage.unwrap_or(counted);
-    let [prompt, cached, generated, reasoning] =
-        [prompt, cached, generated, reasoning].map(Option::unwrap_or_default);
-    json!({
-        "input_tokens": prompt.saturating_sub(cached),
+    let [prompt, generated, reasoning] =
+        [prompt, generated, reasoning].map(Option::unwrap_or_default);
+    without_nulls(json!({
+        "input_tokens": prompt.saturating_sub(cached.unwrap_or(0)),
         "cache_read_input_tokens": cached,
-        "cache_creation_input_tokens": 0,
+        "cache_creation_input_tokens": cached.and(Some(0)),
         "output_tokens": generated,
         "output_tokens_details": {"thinking_tokens": reasoning},
-    })
+    }))
 }

@@ -1,10 +1,10 @@
 //! The task that owns the link: it queues requests, routes their events and times them out.
 //!
-//! One request is in the room at a time. One that must wait is counted by the host meanwhile, so
-//! that it learns of an overflow or a bad schema before any header is sent. One that is only to be
-//! counted takes no place.
+//! The room has as many requests at a time as it can run. One that must wait is counted by the host
+//! meanwhile, so that it learns of an overflow or a bad schema before any header is sent. One that
+//! is only to be counted takes no place.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::mpsc as link;
@@ -17,37 +17,44 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 
+use super::Outcome;
+use super::holds::Holds;
 use super::open::Open;
-use super::{Load, Outcome};
 use crate::Status;
+use crate::admission::Line;
 use crate::error::{ApiError, Cause};
+use crate::plans::Pass;
+use crate::policy::Policy;
 use crate::text::{MAX_HOST_CHARS, printable, warn_once};
 
 pub struct Dispatcher {
     frames: link::UnboundedSender<ToHost>,
     max_queue: usize,
-    /// In order of arrival. Only the first with a place can be asked.
-    open: VecDeque<Open>,
+    /// In order of arrival.
+    open: Vec<Open>,
+    /// Those of them that have a place.
+    line: Line,
+    holds: Holds,
     pub status: watch::Sender<Status>,
-    pub load: watch::Sender<Load>,
 }
 
 pub enum Command {
-    Take(Open),
+    Take(Box<Open>),
     Withdraw(RequestId),
     ShutDown,
 }
 
 impl Dispatcher {
     pub fn new(frames: link::UnboundedSender<ToHost>, max_queue: usize) -> Self {
-        let (status, load) = Default::default();
-        Self { frames, max_queue, open: VecDeque::new(), status, load }
+        let (open, line, holds, status) = Default::default();
+        Self { frames, max_queue, open, line, holds, status }
     }
 
     pub async fn run(
         mut self,
         events: link::UnboundedReceiver<LinkEvent>,
         mut commands: UnboundedReceiver<Command>,
+        mut policy: Option<watch::Receiver<Arc<Policy>>>,
     ) {
         let gone = Problem::new(Code::LinkBroken, "Its link has ended: start the bridge again.");
         let mut events = events.chain(stream::iter([LinkEvent::Ended(gone)])).fuse();
@@ -55,13 +62,15 @@ impl Dispatcher {
             tokio::select! {
                 Some(event) = events.next() => self.hear(event),
                 command = commands.recv() => match command {
-                    Some(Command::Take(open)) => self.take(open),
+                    Some(Command::Take(open)) => self.take(*open),
                     Some(Command::Withdraw(id)) => drop(self.withdraw(id)),
                     Some(Command::ShutDown) | None => return self.shut_down(),
                 },
                 Some((id, patience)) = overdue(&self.open) => self.time_out(id, patience),
+                Some(()) = self.holds.expired() => self.holds = Holds::default(),
+                Some(()) = reloaded(&mut policy) => self.end_revoked(),
             }
-            self.ask_next();
+            self.advance();
         }
     }
 
@@ -69,11 +78,14 @@ impl Dispatcher {
         if let LinkEvent::Frame(ToMember::Reply { id, event }) = event {
             return self.route(id, event);
         }
+        if let LinkEvent::Frame(ToMember::Room(room)) = &event {
+            self.holds.see(room);
+        }
         let status = self.status.borrow().after(event);
         if let (false, Err(why)) = (status.admitted, status.ready_model()) {
             // The link that knew them is over, so there is nothing to cancel.
-            self.open.drain(..).for_each(|open| open.tell(Err(why.clone())));
-            self.publish_load();
+            self.open.drain(..).for_each(|open| open.end(Err(why.clone())));
+            (self.line, self.holds) = Default::default();
         }
         // Loading the layers of a new deal may take longer than any silence.
         let loaded = |status: &Status| status.pool.as_ref()?.bytes_loaded();
@@ -85,30 +97,23 @@ impl Dispatcher {
         }
     }
 
-    fn take(&mut self, mut open: Open) {
+    fn take(&mut self, open: Open) {
         if let Err(refusal) = self.check_place(&open) {
-            return open.tell(Err(refusal));
+            return open.end(Err(refusal));
         }
-        let ahead = self.queue().count() as u32;
-        if open.has_place {
-            open.tell(Ok(Event::Queued { ahead }));
+        if open.has_place() {
+            let priority = open.pass().map_or(0, |pass| pass.member.workspace.plan.priority);
+            self.line.join(open.id, priority);
         }
-        if (!open.has_place || ahead > 0)
-            && let Some(count) = open.count()
-        {
-            self.send(count);
-        }
-        self.open.push_back(open);
-        self.publish_load();
-    }
-
-    fn queue(&self) -> impl Iterator<Item = &Open> {
-        self.open.iter().filter(|open| open.has_place)
+        self.open.push(open);
     }
 
     fn check_place(&self, open: &Open) -> Result<(), ApiError> {
         self.status.borrow().ready_model()?;
-        if !open.has_place || self.queue().count() <= self.max_queue {
+        if open.pass().is_some_and(Pass::is_revoked) {
+            return Err(ApiError::revoked());
+        }
+        if !open.has_place() || self.line.open() < self.parallel().saturating_add(self.max_queue) {
             return Ok(());
         }
         let message = format!(
@@ -119,10 +124,29 @@ impl Dispatcher {
         Err(ApiError::new(Cause::QueueFull, message))
     }
 
-    fn ask_next(&mut self) {
-        if let Some(ask) = self.open.iter_mut().find(|open| open.has_place).and_then(Open::ask) {
+    /// Asks for those whose turn it is, and has the rest counted and told where they stand.
+    fn advance(&mut self) {
+        while !self.holds.is_on()
+            && self.line.sent() < self.parallel()
+            && let Some(&next) = self.line.waiting().first()
+            && let Some(ask) = self.find(next).and_then(Open::ask)
+        {
+            self.line.send(next);
             self.send(ask);
         }
+        for (id, ahead) in self.line.waiting().into_iter().zip(self.line.sent() as u32..) {
+            self.find(id).into_iter().for_each(|open| open.tell_ahead(ahead));
+        }
+        let counts = Vec::from_iter(self.open.iter_mut().filter_map(Open::count));
+        counts.into_iter().for_each(|count| self.send(count));
+    }
+
+    fn parallel(&self) -> usize {
+        self.status.borrow().parallel()
+    }
+
+    fn find(&mut self, id: RequestId) -> Option<&mut Open> {
+        self.open.iter_mut().find(|open| open.id == id)
     }
 
     /// Events for a request that was just withdrawn may still arrive, and find nobody.
@@ -133,12 +157,22 @@ impl Dispatcher {
         let context = self.status.borrow().context();
         let Some(open) = self.open.iter_mut().find(|open| open.id == id) else { return };
         match open.hear(event, context) {
-            Ok(done @ Event::Done(_)) => {
-                self.load.send_modify(|load| load.served += 1);
-                self.end(id, Ok(done));
-            }
+            Ok(done @ Event::Done(_)) => self.end(id, Ok(done)),
             Ok(event) => open.tell(Ok(event)),
-            Err(error) => self.end(id, Err(error)),
+            Err(error) => {
+                if self.holds.begin(error.cause, open.pass().is_some()) && open.take_back() {
+                    self.line.take_back(id);
+                } else {
+                    self.end(id, Err(error));
+                }
+            }
+        }
+    }
+
+    fn end_revoked(&mut self) {
+        let is_revoked = |open: &&Open| open.pass().is_some_and(Pass::is_revoked);
+        while let Some(open) = self.open.iter().find(is_revoked) {
+            self.end(open.id, Err(ApiError::revoked()));
         }
     }
 
@@ -152,36 +186,26 @@ impl Dispatcher {
     }
 
     fn shut_down(mut self) {
-        while let Some(last) = self.open.back() {
+        while let Some(last) = self.open.last() {
             self.end(last.id, Err(ApiError::shutting_down()));
         }
     }
 
     fn end(&mut self, id: RequestId, outcome: Outcome) {
         if let Some(open) = self.withdraw(id) {
-            open.tell(outcome);
+            open.end(outcome);
         }
     }
 
     /// Takes a request out of the queue here and, if the room still has it, there too.
     fn withdraw(&mut self, id: RequestId) -> Option<Open> {
         let at = self.open.iter().position(|open| open.id == id)?;
-        let withdrawn = self.open.remove(at)?;
+        let withdrawn = self.open.remove(at);
+        self.line.leave(id);
         if withdrawn.owed.is_some() {
             self.send(ToHost::Cancel { id });
         }
-        if withdrawn.has_place {
-            let unmoved = self.open.range(..at).filter(|open| open.has_place).count();
-            for (ahead, open) in self.queue().enumerate().skip(unmoved) {
-                open.tell(Ok(Event::Queued { ahead: ahead as u32 }));
-            }
-        }
-        self.publish_load();
         Some(withdrawn)
-    }
-
-    fn publish_load(&self) {
-        self.load.send_modify(|load| load.open = self.queue().count());
     }
 
     fn send(&self, frame: ToHost) {
@@ -190,8 +214,12 @@ impl Dispatcher {
     }
 }
 
+async fn reloaded(policy: &mut Option<watch::Receiver<Arc<Policy>>>) -> Option<()> {
+    policy.as_mut()?.changed().await.ok()
+}
+
 /// Returns once the room has owed some request a frame for too long.
-async fn overdue(open: &VecDeque<Open>) -> Option<(RequestId, Duration)> {
+async fn overdue(open: &[Open]) -> Option<(RequestId, Duration)> {
     let owed = open.iter().filter_map(|open| Some((open.owed?, open.id)));
     let (owed, id) = owed.min_by_key(|(owed, _)| owed.deadline)?;
     sleep_until(owed.deadline).await;

@@ -1,40 +1,52 @@
-//! The way of every API's request: size checks, the bridge's queue, the room, and back.
+//! The way of every API's request: size checks, admission, the bridge's queue, the room, and back.
 
 mod answer;
 mod blocks;
 mod dispatcher;
+mod holds;
 mod open;
 mod reply;
 mod sse;
+mod tally;
+mod window;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use axum::response::Response;
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use pooled_protocol::encode;
-use pooled_protocol::event::Event;
+use pooled_protocol::event::{Count, Event};
 use pooled_protocol::frame::{RequestId, ToHost};
 use pooled_protocol::limits::{MAX_CHARS_PER_TOKEN, MAX_FRAME_BYTES, MIN_ANSWER_TOKENS};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::request::Request;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 pub use self::answer::Answer;
 pub use self::blocks::{Block, Choice, Cursor, Kind, State, Step, is_cut};
 use self::dispatcher::{Command, Dispatcher};
-use self::open::Open;
+use self::open::{Open, Turn};
 use self::reply::Reply;
 pub use self::reply::json_reply;
 pub use self::sse::Sse;
+use self::tally::{CHARS_PER_TOKEN, Tally};
 use crate::error::{ApiError, Cause};
+use crate::metrics::Meters;
 use crate::models::public_id;
+use crate::plans::{Member, Output, Pass, Plans};
 use crate::read::Field;
 use crate::{Config, RoomLink, Status};
 
 /// From the neutral events to an API's reply. `answer` holds all that has come so far, the present
 /// event included, and its events are known to be in a lawful order.
 pub trait Writer: Send + 'static {
+    /// The fields in which this API's callers limit an answer.
+    const LIMIT_FIELDS: &[&str];
+    /// Whether its callers need `context_length_exceeded` for a plan's window too.
+    const KEEPS_OVERFLOW_CODE: bool = false;
+
     /// The JSON reply to a request that is not streamed.
     fn whole(&mut self, answer: &Answer) -> Result<Vec<u8>, ApiError>;
 
@@ -51,6 +63,7 @@ pub trait Writer: Send + 'static {
 pub struct Job<W> {
     request: Request,
     stream: bool,
+    output: Option<Output>,
     writer: W,
 }
 
@@ -58,20 +71,18 @@ pub struct Asker {
     pub request_id: String,
     /// Labels the program behind the request.
     pub client: String,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Load {
-    /// Waiting and running.
-    pub open: usize,
-    pub served: u64,
+    pub meters: Arc<Meters>,
+    /// Under a policy.
+    pub member: Option<Member>,
+    pub body_characters: usize,
 }
 
 /// The handle of the one task that talks to the room.
 pub struct Pipeline {
     commands: UnboundedSender<Command>,
     status: watch::Receiver<Status>,
-    load: watch::Receiver<Load>,
+    plans: Option<Arc<Plans>>,
+    hidden: Mutex<Option<window::Hidden>>,
     next_id: AtomicU64,
     keep_alive: Duration,
 }
@@ -86,9 +97,29 @@ struct Ticket {
     commands: UnboundedSender<Command>,
 }
 
-impl<W> Job<W> {
+impl<W: Writer> Job<W> {
     pub fn new(body: &Field, request: Request, writer: W) -> Result<Self, ApiError> {
-        Ok(Self { request, stream: body.get("stream").flag()?.unwrap_or(false), writer })
+        let stream = body.get("stream").flag()?.unwrap_or(false);
+        Ok(Self { request, stream, output: Output::largest(body, W::LIMIT_FIELDS), writer })
+    }
+}
+
+impl Asker {
+    /// As the callers of `W`'s API are to hear it.
+    pub fn reword<W: Writer>(&self, error: ApiError) -> ApiError {
+        let cause = match error.cause {
+            cause if self.member.is_none() => cause,
+            Cause::Overflow { tokens, limit } if !W::KEEPS_OVERFLOW_CODE => {
+                Cause::PastWindow { tokens, limit }
+            }
+            Cause::QueueFull => Cause::FullUnderPlan,
+            cause => cause,
+        };
+        ApiError { cause, ..error }
+    }
+
+    fn estimated_prompt(&self) -> u64 {
+        (self.body_characters as u64 / CHARS_PER_TOKEN).max(1)
     }
 }
 
@@ -96,59 +127,109 @@ impl Pipeline {
     pub fn spawn(config: &Config, link: RoomLink) -> Self {
         let (commands, inbox) = unbounded_channel();
         let dispatcher = Dispatcher::new(link.frames, config.max_queue);
-        let (status, load) = (dispatcher.status.subscribe(), dispatcher.load.subscribe());
-        tokio::spawn(dispatcher.run(link.events, inbox));
-        Self { commands, status, load, next_id: AtomicU64::new(1), keep_alive: config.keep_alive }
+        let (status, plans) = (dispatcher.status.subscribe(), config.plans.clone());
+        tokio::spawn(dispatcher.run(link.events, inbox, plans.as_deref().map(Plans::changes)));
+        let (next_id, keep_alive) = (AtomicU64::new(1), config.keep_alive);
+        Self { commands, status, plans, hidden: Mutex::default(), next_id, keep_alive }
     }
 
     pub fn status(&self) -> watch::Receiver<Status> {
         self.status.clone()
     }
 
-    pub fn load(&self) -> Load {
-        *self.load.borrow()
+    pub async fn run<W: Writer>(&self, job: Job<W>, asker: Asker) -> Result<Response, ApiError> {
+        let Job { mut request, stream, output, writer } = job;
+        let (id, choices) = (self.new_id(), request.choices);
+        let admitted = self.admit(id, &mut request, output, &asker).await;
+        let pass = admitted.map_err(|error| asker.reword::<W>(error))?;
+        let rate = pass.as_ref().and_then(Pass::rate);
+        let (model, is_upstream) = {
+            let status = self.status.borrow();
+            (public_id(status.ready_model()?), status.upstream.is_some())
+        };
+        let tally = Tally::new(pass, asker.meters.clone(), asker.estimated_prompt());
+        let ticket = self.submit(id, request, Some(Turn::new(asker.client.clone(), tally)))?;
+        let answer = Answer::new(asker.request_id.clone(), model, SystemTime::now(), choices);
+        let reply = Reply::new(ticket, answer, writer, asker);
+        let response = match stream {
+            true => reply.stream(self.keep_alive, is_upstream).await?,
+            false => reply.whole().await?,
+        };
+        Ok((AppendHeaders(rate.into_iter().flat_map(|it| it.headers())), response).into_response())
     }
 
-    pub async fn run(&self, job: Job<impl Writer>, asker: Asker) -> Result<Response, ApiError> {
-        let Job { request, stream, writer } = job;
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let (choices, characters) = (request.choices, request.characters());
+    /// All that can refuse a request before it takes a place.
+    async fn admit(
+        &self,
+        id: RequestId,
+        request: &mut Request,
+        output: Option<Output>,
+        asker: &Asker,
+    ) -> Result<Option<Pass>, ApiError> {
+        let characters = request.characters();
+        let plan = self.plans.as_ref().zip(asker.member.as_ref());
+        let mut reserved = asker.estimated_prompt();
+        if let Some((_, member)) = plan {
+            reserved += member.budget(request, output)?;
+            member.stamp(request);
+        }
         request.check()?;
-        let ask = ToHost::Ask { id, client: asker.client.clone(), request: Box::new(request) };
-        check_frame(&ask)?;
-        let model = self.status.borrow().ready_model()?.clone();
-        check_early_overflow(characters, model.context)?;
-
-        let ticket = self.submit(id, ask)?;
-        let answer = Answer::new(asker.request_id, public_id(&model), SystemTime::now(), choices);
-        let reply = Reply::new(ticket, answer, writer, asker.client);
-        if stream { reply.stream(self.keep_alive).await } else { reply.whole().await }
+        let client = asker.client.clone();
+        check_frame(&ToHost::Ask { id, client, request: Box::new(request.clone()) })?;
+        let context = self.status.borrow().ready_model()?.context;
+        let Some((plans, member)) = plan else {
+            let fits = |context| check_early_overflow(characters, context, prompt_limit(context));
+            context.map(fits).transpose()?;
+            return Ok(None);
+        };
+        let window = member.window(self.widest_window(&member.policy).await?);
+        check_early_overflow(characters, window, window)?;
+        request.prompt_ceiling = Some(window);
+        Ok(Some(plans.admit(member, reserved)?))
     }
 
     /// The prompt's tokens, even above the context. It takes no place in any queue.
     pub async fn count(&self, request: Request) -> Result<u32, ApiError> {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        request.check()?;
-        let count = ToHost::Count { id, request: Box::new(request) };
-        check_frame(&count)?;
-        let Event::Counted(count) = self.submit(id, count)?.next().await? else {
-            return Err(ApiError::broken_protocol());
-        };
         let message = "This room's model cannot count tokens: read a reply's `usage` instead.";
-        count.prompt.ok_or_else(|| ApiError::new(Cause::NotFound, message))
+        self.count_whole(request)
+            .await?
+            .prompt
+            .ok_or_else(|| ApiError::new(Cause::NotFound, message))
     }
 
-    fn submit(&self, id: RequestId, frame: ToHost) -> Result<Ticket, ApiError> {
+    async fn count_whole(&self, request: Request) -> Result<Count, ApiError> {
+        let id = self.new_id();
+        request.check()?;
+        check_frame(&ToHost::Count { id, request: Box::new(request.clone()) })?;
+        match self.submit(id, request, None)?.next().await? {
+            Event::Counted(count) => Ok(count),
+            _ => Err(ApiError::broken_protocol()),
+        }
+    }
+
+    fn new_id(&self) -> RequestId {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn submit(
+        &self,
+        id: RequestId,
+        request: Request,
+        turn: Option<Turn>,
+    ) -> Result<Ticket, ApiError> {
         let (replies, events) = unbounded_channel();
-        let order = Command::Take(Open::new(id, frame, replies));
+        let order = Command::Take(Box::new(Open::new(id, request, turn, replies)));
         self.commands.send(order).map_err(|_| ApiError::shutting_down())?;
         Ok(Ticket { id, events, commands: self.commands.clone() })
     }
 
-    /// Returns once every open request has been failed, and withdrawn from the room.
+    /// Returns once every open request has been failed, withdrawn from the room and charged.
     pub async fn shut_down(&self) {
         let _ = self.commands.send(Command::ShutDown);
         self.commands.closed().await;
+        if let Some(plans) = &self.plans {
+            plans.saved().await;
+        }
     }
 
     pub fn is_shut_down(&self) -> bool {
@@ -181,14 +262,9 @@ fn check_frame(frame: &ToHost) -> Result<(), ApiError> {
 }
 
 /// Spares the room a prompt that no tokenizer could make fit.
-fn check_early_overflow(characters: usize, context: Option<u32>) -> Result<(), Problem> {
+fn check_early_overflow(characters: usize, room: u32, limit: u32) -> Result<(), Problem> {
     let at_least = characters.div_ceil(MAX_CHARS_PER_TOKEN) as u32;
-    match context {
-        Some(context) if at_least > context => {
-            Err(Problem::context_full(at_least, prompt_limit(context)))
-        }
-        _ => Ok(()),
-    }
+    if at_least > room { Err(Problem::context_full(at_least, limit)) } else { Ok(()) }
 }
 
 fn prompt_limit(context: u32) -> u32 {

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use pooled_protocol::event::{Count, Event};
 use pooled_protocol::frame::{RequestId, ToHost};
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::request::Request;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 
+use super::tally::Tally;
 use super::{Outcome, prompt_limit};
 use crate::error::ApiError;
+use crate::plans::Pass;
 
 /// Prefill reports its progress, so even a long prompt is never this silent.
 const SILENT_FOR: Duration = Duration::from_secs(5 * 60);
@@ -18,14 +21,30 @@ const QUEUED_FOR: Duration = Duration::from_secs(30 * 60);
 
 pub struct Open {
     pub id: RequestId,
-    /// False for a request that is only counted.
-    pub has_place: bool,
     /// Set while the room has the request, to count or to answer.
     pub owed: Option<Owed>,
-    /// Its `Ask`, or its `Count` if it has no place, until that is sent.
-    unsent: Option<ToHost>,
-    is_being_counted: bool,
+    request: Request,
+    /// None for a request that is only counted, and takes no place.
+    turn: Option<Turn>,
+    stage: Stage,
+    /// Whether the room has said how long the prompt is.
+    is_counted: bool,
     replies: UnboundedSender<Outcome>,
+}
+
+pub struct Turn {
+    client: String,
+    tally: Tally,
+    /// As its caller was last told.
+    ahead: Option<u32>,
+    is_resent: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Here,
+    BeingCounted,
+    Asked,
 }
 
 #[derive(Clone, Copy)]
@@ -34,52 +53,93 @@ pub struct Owed {
     pub patience: Duration,
 }
 
+impl Turn {
+    pub fn new(client: String, tally: Tally) -> Self {
+        Self { client, tally, ahead: None, is_resent: false }
+    }
+}
+
 impl Open {
-    pub fn new(id: RequestId, frame: ToHost, replies: UnboundedSender<Outcome>) -> Self {
-        let has_place = matches!(frame, ToHost::Ask { .. });
-        Self { id, has_place, owed: None, unsent: Some(frame), is_being_counted: false, replies }
+    pub fn new(
+        id: RequestId,
+        request: Request,
+        turn: Option<Turn>,
+        replies: UnboundedSender<Outcome>,
+    ) -> Self {
+        Self { id, owed: None, request, turn, stage: Stage::Here, is_counted: false, replies }
     }
 
-    /// The frame to send when it cannot be asked at once.
+    pub fn has_place(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    pub fn pass(&self) -> Option<&Pass> {
+        self.turn.as_ref()?.tally.pass.as_ref()
+    }
+
+    /// The frame to send for one that stays here, if the room has not yet looked at it.
     pub fn count(&mut self) -> Option<ToHost> {
-        let count = match &self.unsent {
-            Some(ToHost::Ask { request, .. }) => {
-                ToHost::Count { id: self.id, request: request.clone() }
-            }
-            _ => self.unsent.take()?,
-        };
-        self.is_being_counted = true;
+        if self.stage != Stage::Here || self.is_counted {
+            return None;
+        }
+        self.stage = Stage::BeingCounted;
         self.expect_within(SILENT_FOR);
-        Some(count)
+        Some(ToHost::Count { id: self.id, request: Box::new(self.request.clone()) })
     }
 
     /// The frame to send at its turn, once any count is back.
     pub fn ask(&mut self) -> Option<ToHost> {
-        let ask = self.unsent.take_if(|_| !self.is_being_counted)?;
+        let turn = self.turn.as_mut().filter(|_| self.stage == Stage::Here)?;
+        turn.tally.sent();
+        let client = turn.client.clone();
+        self.stage = Stage::Asked;
         self.expect_within(SILENT_FOR);
-        Some(ask)
+        self.tell_ahead(0);
+        Some(ToHost::Ask { id: self.id, client, request: Box::new(self.request.clone()) })
+    }
+
+    /// Once, and only while its caller has seen nothing of an answer. Returns whether it waits again.
+    pub fn take_back(&mut self) -> bool {
+        let Some(turn) = &mut self.turn else { return false };
+        if self.stage != Stage::Asked || turn.is_resent || turn.tally.has_output() {
+            return false;
+        }
+        (self.stage, turn.is_resent) = (Stage::Here, true);
+        turn.tally.taken_back();
+        true
     }
 
     /// An error ends the request.
     pub fn hear(&mut self, event: Event, context: Option<u32>) -> Outcome {
+        let event = match event {
+            // It has not been asked yet, so it only goes without its count.
+            Event::Failed(Problem { code: Code::UpstreamBusy { .. }, .. })
+                if self.stage == Stage::BeingCounted && self.has_place() =>
+            {
+                Event::Counted(Count::default())
+            }
+            event => event,
+        };
         match event {
             _ if event.is_last() => self.owed = None,
             Event::Accepted(_) | Event::Queued { .. } => self.expect_within(QUEUED_FOR),
             _ => self.expect_within(SILENT_FOR),
         }
-        match event {
-            Event::Failed(problem) => Err(problem.into()),
-            Event::Counted(count) if self.is_being_counted => {
-                self.is_being_counted = false;
-                if let Some(ToHost::Ask { request, .. }) = &self.unsent {
-                    check_fit(count, context, request.prompt_ceiling)?;
+        match (&event, self.stage) {
+            (Event::Failed(problem), _) => return Err(problem.clone().into()),
+            (Event::Counted(count), Stage::BeingCounted) => {
+                (self.stage, self.is_counted) = (Stage::Here, true);
+                if self.has_place() {
+                    check_fit(*count, context, self.request.prompt_ceiling)?;
                 }
-                Ok(event)
             }
-            Event::Counted(_) => Err(ApiError::broken_protocol()),
-            _ if self.is_being_counted || self.unsent.is_some() => Err(ApiError::broken_protocol()),
-            _ => Ok(event),
+            (Event::Counted(_), _) | (_, Stage::Here | Stage::BeingCounted) => {
+                return Err(ApiError::broken_protocol());
+            }
+            (_, Stage::Asked) => self.is_counted = true,
         }
+        self.turn.iter_mut().for_each(|turn| turn.tally.hear(&event));
+        Ok(event)
     }
 
     /// The room is at work on its behalf, and says so in another way.
@@ -87,6 +147,20 @@ impl Open {
         if let Some(Owed { patience, .. }) = self.owed {
             self.expect_within(patience);
         }
+    }
+
+    pub fn tell_ahead(&mut self, ahead: u32) {
+        if self.turn.as_mut().is_some_and(|turn| turn.ahead.replace(ahead) != Some(ahead)) {
+            self.tell(Ok(Event::Queued { ahead }));
+        }
+    }
+
+    /// Its slot is free before its caller hears, who may ask again at once.
+    pub fn end(mut self, outcome: Outcome) {
+        if let (Some(mut turn), Err(_)) = (self.turn.take(), &outcome) {
+            turn.tally.fail();
+        }
+        self.tell(outcome);
     }
 
     pub fn tell(&self, outcome: Outcome) {

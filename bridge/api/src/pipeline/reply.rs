@@ -10,7 +10,7 @@ use futures::stream;
 use pooled_protocol::event::Event;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Answer, Outcome, Sse, Ticket, Writer};
+use super::{Answer, Asker, Outcome, Sse, Ticket, Writer};
 use crate::error::ApiError;
 
 const STREAM_HEADERS: [(&str, &str); 3] = [
@@ -25,7 +25,7 @@ pub(super) struct Reply<W> {
     ticket: Ticket,
     answer: Answer,
     writer: W,
-    client: String,
+    asker: Asker,
     began: Instant,
     out: Sse,
     ended: bool,
@@ -36,9 +36,9 @@ pub fn json_reply(json: Vec<u8>) -> Response {
 }
 
 impl<W: Writer> Reply<W> {
-    pub fn new(ticket: Ticket, answer: Answer, writer: W, client: String) -> Self {
+    pub fn new(ticket: Ticket, answer: Answer, writer: W, asker: Asker) -> Self {
         let (began, out) = (Instant::now(), Sse::default());
-        Self { ticket, answer, writer, client, began, out, ended: false }
+        Self { ticket, answer, writer, asker, began, out, ended: false }
     }
 
     pub async fn whole(mut self) -> Result<Response, ApiError> {
@@ -49,16 +49,30 @@ impl<W: Writer> Reply<W> {
     }
 
     /// Holds the headers back for as long as a refusal may still come, and the client can bear.
-    pub async fn stream(mut self, keep_alive: Duration) -> Result<Response, ApiError> {
+    /// An upstream server may refuse until its first token.
+    pub async fn stream(
+        mut self,
+        keep_alive: Duration,
+        is_upstream: bool,
+    ) -> Result<Response, ApiError> {
         while self.answer.count.is_none() {
             self.next().await?;
         }
-        while !self.answer.accepted {
-            let Ok(event) = timeout_at(self.began + keep_alive, self.next()).await else { break };
-            event?;
+        let mut first = None;
+        while first.is_none() && (is_upstream || !self.answer.accepted) {
+            let Ok(event) = timeout_at(self.began + keep_alive, self.receive()).await else {
+                break;
+            };
+            match event? {
+                event @ (Event::Piece { .. } | Event::Finished { .. }) => first = Some(event),
+                event => self.add(&event)?,
+            }
         }
         self.writer.open(&self.answer, &mut self.out);
-        if !self.answer.accepted {
+        if let Some(event) = first {
+            let outcome = self.add(&event).map(|()| event);
+            self.write(outcome);
+        } else if is_upstream || !self.answer.accepted {
             self.writer.keep_alive(&self.answer, &mut self.out);
         }
         let chunks = stream::unfold(self, move |mut reply| async move {
@@ -92,6 +106,7 @@ impl<W: Writer> Reply<W> {
             Err(error) => {
                 let request = &self.answer.request_id;
                 tracing::info!(request, cause = ?error.cause, "stream failed");
+                self.asker.meters.refuse(error.cause.code());
                 self.answer.cut();
                 self.writer.fail(&error, &self.answer, &mut self.out);
             }
@@ -99,12 +114,22 @@ impl<W: Writer> Reply<W> {
     }
 
     async fn next(&mut self) -> Outcome {
-        let event = self.ticket.next().await?;
-        self.answer.add(&event)?;
-        if let Event::Done(usage) = &event {
+        let event = self.receive().await?;
+        self.add(&event)?;
+        Ok(event)
+    }
+
+    async fn receive(&mut self) -> Outcome {
+        self.ticket.next().await.map_err(|error| self.asker.reword::<W>(error))
+    }
+
+    fn add(&mut self, event: &Event) -> Result<(), ApiError> {
+        self.answer.add(event)?;
+        if let Event::Done(usage) = event {
             tracing::info!(
                 request = self.answer.request_id,
-                client = self.client,
+                client = self.asker.client,
+                key = self.asker.member.as_ref().map(|member| &member.key.name),
                 prompt = usage.prompt,
                 cached = usage.cached,
                 generated = usage.generated,
@@ -112,6 +137,6 @@ impl<W: Writer> Reply<W> {
                 "answered"
             );
         }
-        Ok(event)
+        Ok(())
     }
 }

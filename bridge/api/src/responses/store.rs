@@ -7,12 +7,15 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::http::Caller;
+use crate::policy::KeyHash;
 
 const MAX_RESPONSES: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
 /// After its last use.
 const KEPT_FOR: Duration = Duration::from_secs(60 * 60);
+
+/// A policy's key. Without a policy, all callers are one.
+type Owner = Option<KeyHash>;
 
 /// The least recently used come first.
 #[derive(Clone, Default)]
@@ -22,11 +25,11 @@ pub struct Store(Arc<Mutex<VecDeque<Entry>>>);
 #[derive(Clone)]
 pub struct Shelf {
     store: Store,
-    owner: Caller,
+    owner: Owner,
 }
 
 struct Entry {
-    owner: Caller,
+    owner: Owner,
     response: Arc<Stored>,
     bytes: usize,
     used: Instant,
@@ -49,7 +52,7 @@ pub struct Item {
 }
 
 impl Store {
-    pub fn shelf(&self, owner: Caller) -> Shelf {
+    pub fn shelf(&self, owner: Owner) -> Shelf {
         Shelf { store: self.clone(), owner }
     }
 }
@@ -57,11 +60,11 @@ impl Store {
 impl Shelf {
     pub(super) fn put(&self, response: Stored) {
         let bytes = response.reply.len() + response.items().map(Item::bytes).sum::<usize>();
-        let (owner, response) = (self.owner.clone(), Arc::new(response));
+        let (owner, response) = (self.owner, Arc::new(response));
         let mut entries = self.entries();
         let mut held: usize = entries.iter().map(|entry| entry.bytes).sum();
         while (entries.len() >= MAX_RESPONSES || held + bytes > MAX_BYTES)
-            && let Some(oldest) = entries.pop_front()
+            && let Some(oldest) = next_to_go(&entries).and_then(|at| entries.remove(at))
         {
             held -= oldest.bytes;
         }
@@ -108,6 +111,16 @@ impl Shelf {
         while entries.pop_front_if(|entry| entry.used.elapsed() > KEPT_FOR).is_some() {}
         entries
     }
+}
+
+/// The least recently used of the owner with the largest share, so that none crowds out another.
+fn next_to_go(entries: &VecDeque<Entry>) -> Option<usize> {
+    let mut shares: HashMap<Owner, usize> = HashMap::new();
+    for entry in entries {
+        *shares.entry(entry.owner).or_default() += entry.bytes.max(MAX_BYTES / MAX_RESPONSES);
+    }
+    let largest = shares.values().max()?;
+    entries.iter().position(|entry| shares[&entry.owner] == *largest)
 }
 
 impl Stored {

@@ -9,7 +9,7 @@ use super::items::Items;
 use super::store::{Item, Shelf, Stored};
 use crate::error::ApiError;
 use crate::pipeline::{Answer, Cursor, Sse, Writer, is_cut};
-use crate::text::new_id;
+use crate::text::{new_id, without_nulls};
 
 pub struct ResponsesWriter {
     id: String,
@@ -41,6 +41,10 @@ struct Response<'a> {
 struct Sequence(u64);
 
 impl Writer for ResponsesWriter {
+    const LIMIT_FIELDS: &[&str] = &["max_output_tokens"];
+    /// Codex knows an overflow by nothing else.
+    const KEEPS_OVERFLOW_CODE: bool = true;
+
     fn whole(&mut self, answer: &Answer) -> Result<Vec<u8>, ApiError> {
         Ok(self.conclude(answer, None).get().into())
     }
@@ -158,11 +162,12 @@ fn failure(error: &ApiError) -> Value {
 /// None where the generator cannot count: agents compact by these figures, so none is made up.
 fn usage(usage: &Usage) -> Option<Value> {
     let (prompt, generated) = (usage.prompt?, usage.generated?);
-    Some(json!({
+    let details = |cached| json!({"cached_tokens": cached, "cache_write_tokens": 0});
+    Some(without_nulls(json!({
         "input_tokens": prompt,
         "output_tokens": generated,
         "total_tokens": u64::from(prompt) + u64::from(generated),
-        "input_tokens_details": {"cached_tokens": usage.cached.unwrap_or(0), "cache_write_tokens": 0},
+        "input_tokens_details": usage.cached.map(details),
         "output_tokens_details": {"reasoning_tokens": usage.reasoning.unwrap_or(0)},
-    }))
+    })))
 }

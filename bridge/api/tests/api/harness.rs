@@ -12,7 +12,7 @@ use pooled_protocol::frame::{RequestId, ToHost, ToMember};
 use pooled_protocol::link::LinkEvent;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::request::Request;
-use pooled_protocol::view::{MemberId, ModelState, ModelView, Role, RoomView};
+use pooled_protocol::view::{MemberId, ModelState, ModelView, Role, RoomView, UpstreamView};
 use serde_json::Value;
 use tokio::io::{BufReader, DuplexStream, duplex};
 use tokio::net::{TcpListener, TcpStream};
@@ -41,7 +41,9 @@ pub struct Site {
     pub server: JoinHandle<std::io::Result<()>>,
     door: Door,
     /// What `post` speaks.
-    api: Api,
+    pub api: Api,
+    /// What `post`, `fetch` and `read` send as `Authorization: Bearer`.
+    pub key: Option<String>,
 }
 
 enum Door {
@@ -86,7 +88,16 @@ impl Site {
             let door = Door::Loopback(listener.local_addr().unwrap());
             (door, tokio::spawn(bridge.serve(listener, shutdown)))
         };
-        Self { events, frames, status, running: Some(running), server, door, api: Api::Chat }
+        Self {
+            events,
+            frames,
+            status,
+            running: Some(running),
+            server,
+            door,
+            api: Api::Chat,
+            key: None,
+        }
     }
 
     pub async fn joined(mut self) -> Self {
@@ -129,17 +140,24 @@ impl Site {
         Client(BufReader::new(socket))
     }
 
-    pub async fn fetch(&self, target: &str, headers: &[&str]) -> Reply {
+    async fn send(&self, target: &str, headers: &[&str], body: &[u8]) -> Client {
+        let key = self.key.as_ref().map(|key| format!("Authorization: Bearer {key}"));
         let mut client = self.connect().await;
-        client.send(target, headers, b"").await;
-        client.reply().await
+        client.send(target, &[headers, key.as_deref().as_slice()].concat(), body).await;
+        client
+    }
+
+    pub async fn fetch(&self, target: &str, headers: &[&str]) -> Reply {
+        self.send(target, headers, b"").await.reply().await
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        self.fetch(&format!("GET {path}"), &[]).await.json()
     }
 
     /// Sends [`Api::body`] and leaves the reply unread.
     pub async fn post(&self, fields: Value) -> Client {
-        let mut client = self.connect().await;
-        client.send(self.api.target(), &[], self.api.body(fields).as_bytes()).await;
-        client
+        self.send(self.api.target(), &[], self.api.body(fields).as_bytes()).await
     }
 
     /// A request that the room has been asked.
@@ -181,8 +199,7 @@ impl Site {
         headers: &[&str],
         bytes: &[u8],
     ) -> Result<Request, Reply> {
-        let mut client = self.connect().await;
-        client.send(target, headers, bytes).await;
+        let mut client = self.send(target, headers, bytes).await;
         let (id, request) = tokio::select! {
             asked = self.asked() => asked,
             refusal = client.reply() => return Err(refusal),
@@ -200,6 +217,12 @@ pub fn admitted() -> LinkEvent {
 pub fn ready(context: Option<u32>) -> LinkEvent {
     let model = ModelView { id: "tiny".into(), context, device: "CPU".into(), notices: Vec::new() };
     room_with(ModelState::Ready(model))
+}
+
+pub fn upstream(parallel: u32) -> LinkEvent {
+    let LinkEvent::Frame(ToMember::Room(mut room)) = ready(Some(CONTEXT)) else { unreachable!() };
+    room.upstream = Some(UpstreamView { parallel });
+    LinkEvent::Frame(ToMember::Room(room))
 }
 
 pub fn room_with(model: ModelState) -> LinkEvent {
