@@ -5,10 +5,12 @@ set positional-arguments
 target := absolute_path(env("CARGO_TARGET_DIR", "target"))
 pooled := target / "release/pooled"
 sdk := env("POOLED_DEV_CACHE", target) / "node"
+llama := env("POOLED_DEV_CACHE", target) / "llama"
 
 # Selecting the whole workspace gives every recipe the same features, so nothing is built twice.
 native := "--locked --release --workspace"
-wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-web -p pooled-code -p pooled-room-wasm"
+page := "--locked --profile page --target wasm32-unknown-unknown -p pooled-web -p pooled-code"
+wasm := "--locked --profile wasm --target wasm32-unknown-unknown -p pooled-room-wasm"
 
 with_fixtures := "model=$(" + quote(pooled) + ' pull smollm2-135m) && POOLED_TEST_MODEL="$model" POOLED_TEST_NODE=' + quote(sdk)
 
@@ -20,7 +22,7 @@ with_peers := "PEERS=" + quote(if peers == "" { "" } else { join(invocation_dire
 
 export CARGO_TARGET_DIR := target
 # Ready bundles spare `bridge/build.rs` its nested build.
-export POOLED_WASM_DIR := target / "wasm32-unknown-unknown/wasm"
+export POOLED_WASM_DIR := target / "wasm32-unknown-unknown"
 
 [private]
 list:
@@ -55,9 +57,17 @@ agents clients model: build
     cargo build {{ native }} --example agents
     cd "{{ invocation_directory() }}" && "$1/isolated.sh" "{{ target }}/release/examples/agents" "$@"
 
+# Test a room behind a real llama-server, or `bench` it; GGUF is SmolLM2-135M-Instruct's
+upstream task="test" gguf=(peers_cache / "models/SmolLM2-135M-Instruct-Q8_0.gguf") clients=absolute_path("../shared/clients"): build node llama
+    export PATH="$PATH:{{ llama }}/bin" POOLED_TEST_GGUF="{{ join(invocation_directory(), gguf) }}" \
+        POOLED_TEST_CLIENTS="{{ join(invocation_directory(), clients) }}"; \
+    if [ "{{ task }}" = bench ]; then {{ with_fixtures }} cargo bench --locked --workspace --bench round -- upstream; \
+    else {{ with_fixtures }} cargo test {{ native }} --test system -- --ignored --test-threads 1 llama::; fi
+
 # rustfmt, clippy for both targets, and TypeScript's check of the loaders
 lint: bundles node
     cargo fmt --all --check
+    cargo clippy {{ page }} -- -D warnings
     cargo clippy {{ wasm }} -- -D warnings
     cargo clippy {{ native }} --all-targets -- -D warnings
     "{{ sdk }}/node_modules/.bin/tsc" --project web/tsconfig.json
@@ -75,7 +85,13 @@ text-oracle command +files:
 
 [private]
 bundles:
+    cargo build {{ page }}
     cargo build {{ wasm }}
+
+[private]
+llama:
+    PATH="$PATH:{{ llama }}/bin" command -v llama-server >/dev/null || \
+        micromamba create --yes --quiet --prefix "{{ llama }}" --channel conda-forge 'llama.cpp=9222=cpu*'
 
 [private]
 node:

@@ -2,19 +2,26 @@
 
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use flate2::{Compression, read::GzEncoder};
+use libdeflater::{CompressionLvl, Compressor};
 use wasm_bindgen_cli_support::Bindgen;
 use wasmparser::{Validator, WasmFeatures};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const RUNTIME: &str = "pooled_room_wasm";
-const BUNDLES: [&str; 4] = ["pooled_web_guest", "pooled_web_host", "pooled_code", RUNTIME];
+/// Each profile with its packages, and each bundle with its profile.
+const BUILDS: [(&str, &[&str]); 2] =
+    [("page", &["pooled-web", "pooled-code"]), ("wasm", &["pooled-room-wasm"])];
+const BUNDLES: [(&str, &str); 4] = [
+    ("pooled_web_guest", "page"),
+    ("pooled_web_host", "page"),
+    ("pooled_code", "page"),
+    (RUNTIME, "wasm"),
+];
 const RELAXED_KERNELS: &str = "pooled_engine::cpu::isa::relaxed";
 const STATIC_FOLDERS: [&str; 3] = ["../web/static", "../web/code/static", "../room-wasm/static"];
 const SOURCES: [&str; 4] = ["../protocol", "../room-wasm", "../web", "../Cargo.lock"];
@@ -30,8 +37,8 @@ fn main() -> Result<()> {
     let bound = out.join("bound");
     // All that it holds is embedded, so nothing of an earlier build may stay.
     _ = fs::remove_dir_all(&bound);
-    for bundle in BUNDLES {
-        let wasm = built.join(bundle).with_extension("wasm");
+    for (bundle, profile) in BUNDLES {
+        let wasm = built.join(profile).join(bundle).with_extension("wasm");
         if !wasm.starts_with(&out) {
             watch(&wasm);
         }
@@ -51,17 +58,19 @@ fn main() -> Result<()> {
 
 fn build_bundles(target_dir: &Path) -> Result<PathBuf> {
     SOURCES.iter().for_each(|source| watch(Path::new(source)));
-    let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args(["build", "--locked", "--profile", "wasm", "--target", TARGET]);
-    cargo.args(["-p", "pooled-web", "-p", "pooled-code", "-p", "pooled-room-wasm"]);
-    cargo.arg("--target-dir").arg(target_dir);
-    // The outer build's flags are for the native target, and would hide `.cargo/config.toml`.
-    for outer in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
-        cargo.env_remove(outer);
+    for (profile, packages) in BUILDS {
+        let mut cargo = Command::new(env::var("CARGO")?);
+        cargo.args(["build", "--locked", "--profile", profile, "--target", TARGET]);
+        cargo.args(packages.iter().flat_map(|package| ["-p", package]));
+        cargo.arg("--target-dir").arg(target_dir);
+        // The outer build's flags are for the native target, and would hide `.cargo/config.toml`.
+        for outer in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
+            cargo.env_remove(outer);
+        }
+        let built = cargo.status().context("cargo did not start")?.success();
+        ensure!(built, "the page did not build; it needs `rustup target add {TARGET}`");
     }
-    let built = cargo.status().context("cargo did not start")?.success();
-    ensure!(built, "the page did not build; it needs `rustup target add {TARGET}`");
-    Ok(target_dir.join(TARGET).join("wasm"))
+    Ok(target_dir.join(TARGET))
 }
 
 /// The runtime for browsers that refuse relaxed SIMD, without a second build: the engine's probe
@@ -90,8 +99,7 @@ fn embed<'a>(folders: impl Iterator<Item = &'a Path>, out: &Path) -> Result<()> 
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
             let name = path.file_name().context("a file has a name")?.to_string_lossy();
-            let mut gzip = Vec::new();
-            GzEncoder::new(fs::File::open(&path)?, Compression::best()).read_to_end(&mut gzip)?;
+            let gzip = gzip(&fs::read(&path)?)?;
             let mut hasher = DefaultHasher::new();
             gzip.hash(&mut hasher);
             let etag = format!("W/\"{:x}\"", hasher.finish());
@@ -104,6 +112,14 @@ fn embed<'a>(folders: impl Iterator<Item = &'a Path>, out: &Path) -> Result<()> 
         }
     }
     Ok(fs::write(out.join("assets.rs"), list + "]")?)
+}
+
+fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut compressor = Compressor::new(CompressionLvl::best());
+    let mut gzip = vec![0; compressor.gzip_compress_bound(bytes.len())];
+    let length = compressor.gzip_compress(bytes, &mut gzip)?;
+    gzip.truncate(length);
+    Ok(gzip)
 }
 
 fn watch(path: &Path) {
