@@ -81,6 +81,9 @@ impl<M: Model, D: Desk> Run<'_, M, D> {
                 let folder = folder.map_or(&path[..], |folder| folder.trim_end_matches('/'));
                 let served = self.desk.serve(folder, port.unwrap_or(DEFAULT_PORT)).await?;
                 self.referee.note_serve(&served.errors);
+                if !served.errors.is_empty() {
+                    self.show(call.item, |view| view.state = CallState::Failed);
+                }
                 Ok(served.report)
             }
             Action::PreviewLogs { since } => {

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use pooled_protocol::view::ModelState;
 
 use super::parts::{button, cross};
-use super::storage::Keeper;
+use super::storage::{DRAFT, Keeper};
 use super::{App, Wish, approval, projects, timeline};
 use crate::agent::Activity;
 use crate::project::Project;
@@ -19,6 +19,7 @@ const IME_KEY_CODE: u32 = 229;
 
 pub fn view(app: App) -> AnyView {
     stop_on_escape(app);
+    keep_draft(app);
     let (scroller, field) = (NodeRef::new(), NodeRef::new());
     let items = app.timeline();
     let pane = view! {
@@ -116,6 +117,10 @@ fn status(app: App, field: NodeRef<Textarea>) -> AnyView {
         }
         _ => None,
     };
+    let ending = app.select(|project| match &project.timeline.items().last()?.entry {
+        Entry::End(summary) => Some(timeline::ending(summary.reason)),
+        _ => None,
+    });
     let has_history = app.select(|project| !project.history.is_empty());
     let new_task = move |_| {
         app.switch(async move |keeper: &mut Keeper| {
@@ -126,7 +131,7 @@ fn status(app: App, field: NodeRef<Textarea>) -> AnyView {
     };
     let status = view! {
         <div class="status">
-            <p role="status" class:busy=app.running>{words}</p>
+            <p role="status" class:busy=app.running>{words} <span class="unseen">{ending}</span></p>
             <span class="figures">{share}</span>
             <button
                 id="new-task"
@@ -203,6 +208,12 @@ fn composer(app: App, field: NodeRef<Textarea>, scroller: NodeRef<Div>) -> AnyVi
         </form>
     };
     composer.into_any()
+}
+
+/// So that it outlives a reload.
+fn keep_draft(app: App) {
+    app.draft.set(DRAFT.read().unwrap_or_default());
+    Effect::new(move || DRAFT.write(&app.draft.read()));
 }
 
 fn stop_on_escape(app: App) {

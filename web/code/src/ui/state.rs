@@ -83,7 +83,8 @@ impl App {
 
     /// Its reader wakes only when the files change, or another project is opened.
     pub fn files(self) -> Files {
-        self.edition.track();
+        // A memo that is only tracked is never computed, and so never changes.
+        self.edition.with(|_| ());
         self.project.read_untracked().files().clone()
     }
 

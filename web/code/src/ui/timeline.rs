@@ -58,6 +58,7 @@ fn call(call: &CallView) -> AnyView {
         CallState::Running => ("running", ""),
         CallState::Asking => ("asking", "Waits for approval"),
         CallState::Done => ("done", ""),
+        CallState::Failed if call.tool == "serve" => ("failed", "Has errors"),
         CallState::Failed => ("failed", "Failed"),
         CallState::Rejected => ("rejected", "Rejected"),
         CallState::NotRun => ("not-run", "Not run"),
@@ -109,15 +110,18 @@ pub fn diff(diff: &Diff) -> AnyView {
     view! { <pre class="diff" tabindex="0">{diff.lines.iter().map(line).collect_view()} {rest}</pre> }.into_any()
 }
 
-fn end(Summary { reason, detail, tally }: &Summary) -> AnyView {
-    let word = match reason {
+pub fn ending(reason: Reason) -> &'static str {
+    match reason {
         Reason::Done => "Done",
         Reason::Stopped => "Stopped",
         Reason::Limit => "Out of steps",
         Reason::Stuck => "Stuck",
         Reason::Context => "Out of context",
         Reason::Error => "Failed",
-    };
+    }
+}
+
+fn end(Summary { reason, detail, tally }: &Summary) -> AnyView {
     let figures = (tally.steps > 0).then(|| {
         let (steps, tokens) =
             (counted(tally.steps as usize, "step"), counted(tally.generated as usize, "token"));
@@ -126,7 +130,7 @@ fn end(Summary { reason, detail, tally }: &Summary) -> AnyView {
     let cache = format!("{} of {} prompt tokens came from the cache", tally.cached, tally.prompt);
     let summary = view! {
         <p class="summary" data-reason=reason.name()>
-            <b>{word}</b>
+            <b>{ending(*reason)}</b>
             <span title=(tally.prompt > 0).then_some(cache)>{figures}</span>
             <span class="why">{detail.clone()}</span>
         </p>

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use web_sys::{FileSystemDirectoryHandle, Storage};
+use web_sys::FileSystemDirectoryHandle;
 
 use super::database::{Database, Failure};
 use super::disk::{Disk, Fault};
+use super::tab::OPEN_PROJECT;
 use crate::files::Files;
 use crate::preview::DEFAULT_PORT;
 use crate::project::{Project, UNTITLED};
@@ -15,8 +16,6 @@ use crate::timeline::ItemId;
 use crate::tools::Outcome;
 use crate::ui::App;
 
-/// In `sessionStorage`, so that each tab comes back to its own project.
-const OPEN_PROJECT: &str = "pooled.project.1";
 const FORKED: &str =
     "Another tab has changed this project too, so your changes go on in a copy of it.";
 
@@ -35,7 +34,7 @@ impl Keeper {
     /// Opens this tab's project, or else the one that was changed last.
     pub async fn resume(&mut self) -> Outcome<()> {
         self.list().await?;
-        let own = tab_storage().and_then(|storage| storage.get_item(OPEN_PROJECT).ok()?);
+        let own = OPEN_PROJECT.read();
         let ids: Vec<_> = self
             .app
             .shelf
@@ -193,7 +192,7 @@ impl Keeper {
         if self.app.project.read_untracked().id != project.id {
             self.app.waiting.write().clear();
         }
-        remember(&project.id);
+        OPEN_PROJECT.write(&project.id);
         self.app.shelf.is_locked.set(false);
         self.app.previews.open(project.files(), project.ports.clone());
         self.app.project.update(|open| open.replace(project));
@@ -215,7 +214,7 @@ impl Keeper {
         });
         if let Some(save) = save {
             self.database()?.write(&save, self.disk.as_ref().map(|disk| &disk.root)).await?;
-            remember(&save.head.id);
+            OPEN_PROJECT.write(&save.head.id);
             self.ledger = save.ledger;
         }
         Ok(())
@@ -224,14 +223,6 @@ impl Keeper {
     fn database(&self) -> Result<&Database, Failure> {
         self.database.as_ref().map_err(Failure::clone)
     }
-}
-
-fn remember(id: &str) {
-    tab_storage().inspect(|storage| _ = storage.set_item(OPEN_PROJECT, id));
-}
-
-fn tab_storage() -> Option<Storage> {
-    window().session_storage().ok()?
 }
 
 impl From<Failure> for String {

@@ -4,6 +4,7 @@
 mod database;
 mod disk;
 mod keeper;
+mod tab;
 
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::channel::oneshot;
@@ -14,6 +15,7 @@ use leptos::task::spawn_local;
 
 pub use disk::{Disk, Fault};
 pub use keeper::Keeper;
+pub use tab::DRAFT;
 
 use super::App;
 use crate::saved::{Head, Unreadable};
