@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures::StreamExt;
 use pooled_protocol::event::Event;
-use pooled_protocol::request::Request;
+use pooled_protocol::request::{Request, ToolChoice};
 
 use super::{Desk, End, Model, Run};
 use crate::project::Project;
@@ -37,6 +37,10 @@ impl<M: Model, D: Desk> Run<'_, M, D> {
                 if is_compacted {
                     self.desk
                         .project(|project| project.timeline.push(Entry::Note(COMPACTED.into())));
+                }
+                if self.referee.must_call() {
+                    let names = request.tools.iter().map(|tool| tool.name.clone());
+                    request.tool_choice = ToolChoice::Required(names.collect());
                 }
                 request.max_tokens = MAX_STEP_TOKENS.min(self.context() - tokens);
                 return Ok((request, tokens));

@@ -17,6 +17,7 @@ const SAME_FAILURE: &str =
     "This call has failed twice. Do something else: a third time ends the task.";
 const SAME_ERROR: &str =
     "This error has survived 3 edits. Read the code again and try another way, or the task ends.";
+const PASTED: &str = "Code in a reply changes no file. Use the tools.";
 const LAST_STEP: &str = "One step is left: finish now.";
 
 #[derive(Default)]
@@ -33,6 +34,7 @@ pub(super) struct Referee {
     is_clean: bool,
     /// This step's calls that neither changed nor could tell anything.
     idle_calls: usize,
+    must_call: bool,
 }
 
 impl Referee {
@@ -70,12 +72,22 @@ impl Referee {
         self.has_unseen_edits
     }
 
+    /// Whether the next step may not be text.
+    pub fn must_call(&self) -> bool {
+        self.must_call
+    }
+
     /// The warnings for the next step, if there is to be one.
     pub fn judge(&mut self, reply: &Reply, steps: u32) -> Result<Vec<String>, End> {
         let is_empty = reply.calls.is_empty() && !reply.is_cut && reply.text.trim().is_empty();
         let is_idle = std::mem::take(&mut self.idle_calls) == reply.calls.len() && !reply.is_cut;
         let has_spoken = reply.calls.is_empty() && !is_empty;
-        if is_idle && (has_spoken || self.was_clean && self.is_clean) {
+        // Small models often answer with the code, or with a call that lacks its tags.
+        let is_code = reply.text.contains("```") || reply.text.trim_start().starts_with('{');
+        self.must_call = steps == 1 && has_spoken && is_code;
+        if self.must_call {
+            return Ok(vec![PASTED.into()]);
+        } else if is_idle && (has_spoken || self.was_clean && self.is_clean) {
             return Err(End(Reason::Done, String::new()));
         }
         self.was_clean = self.is_clean && self.has_edited;

@@ -16,6 +16,7 @@ use crate::files::Files;
 use crate::paths;
 
 pub const MAX_RESULT_CHARS: usize = 6_000;
+const SUBJECT_CHARS: usize = 240;
 
 /// Either way it is for the model, and a failure says what to try next.
 pub type Outcome<T = String> = Result<T, String>;
@@ -105,7 +106,8 @@ pub fn subject(arguments: &str) -> String {
         let rest = arguments.split_once(key)?.1.trim_start().strip_prefix(':')?;
         String::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()
     };
-    crate::text::start(&value("\"pattern\"").or_else(|| value("\"path\"")).unwrap_or_default(), 240)
+    let subject = [r#""pattern""#, r#""path""#, r#""code""#].into_iter().find_map(value);
+    crate::text::start(&subject.unwrap_or_default(), SUBJECT_CHARS)
 }
 
 /// The tidied path and the text of a file that must exist.

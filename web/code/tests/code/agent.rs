@@ -4,7 +4,7 @@ use pooled_code::agent::Verdict;
 use pooled_code::timeline::{CallState, Entry, Reason, Tally};
 use pooled_protocol::event::{Ending, Piece};
 use pooled_protocol::problem::Code;
-use pooled_protocol::request::Message;
+use pooled_protocol::request::{Message, ToolChoice};
 use serde_json::json;
 
 use crate::desk::*;
@@ -93,6 +93,15 @@ fn the_model_is_warned_one_step_before_each_hopeless_end() {
             (0..steps).filter(|&step| bench.told(step).contains(warning)).collect();
         assert_eq!(warned, [steps - 1], "{warning}");
     }
+}
+
+#[test]
+fn a_first_reply_that_only_shows_code_is_followed_by_a_required_call() {
+    let (bench, pasted) = (Bench::with(&[]), || says("Here:\n```js\nok\n```"));
+    let summary = bench.run("Build it", [pasted(), writes("app.js", "ok"), pasted()]);
+    assert_eq!((summary.reason, summary.tally.steps), (Reason::Done, 3));
+    let asked = bench.asked.borrow();
+    assert!(asked.iter().map(|it| it.tool_choice != ToolChoice::Free).eq([false, true, false]));
 }
 
 #[test]

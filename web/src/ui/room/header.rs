@@ -8,10 +8,12 @@ use crate::wording;
 
 pub fn view(room: Room, panel_open: RwSignal<bool>) -> AnyView {
     let state = room.select(wording::headline);
-    let choose = move |mode| {
+    // Also when a card in the panel opens Code mode.
+    Effect::new(move || {
+        room.coding.track();
         panel_open.set(false);
-        room.coding.set(mode == 1);
-    };
+    });
+    let choose = move |mode| room.coding.set(mode == 1);
     let modes = &[("mode-chat", "Chat"), ("mode-code", "Code")];
     let header = view! {
         <header>
