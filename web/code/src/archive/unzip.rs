@@ -11,7 +11,7 @@ use crate::paths::{self, BadPath};
 use crate::tools::{MAX_FILE_BYTES, MAX_FILES, MAX_PROJECT_BYTES};
 
 /// Room for the `node_modules` and `.git` that are left out.
-pub const MAX_ZIP_BYTES: usize = 128 << 20;
+pub const MAX_ZIP_BYTES: usize = 128_000_000;
 const MAX_ENTRIES: usize = 100_000;
 /// What systems add by themselves, and nobody misses.
 const LITTER: [&str; 4] = ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"];

@@ -10,7 +10,7 @@ use crate::text;
 const MAX_LINES: usize = 300;
 const MAX_LINE_CHARS: usize = 1_000;
 /// What `serve` returns.
-const MAX_ERRORS: usize = 8;
+pub const MAX_ERRORS: usize = 8;
 /// What `preview_logs` returns.
 const MAX_REPORTED_LINES: usize = 40;
 

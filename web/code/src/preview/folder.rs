@@ -3,10 +3,10 @@
 use super::bundle::is_page;
 use crate::files::Files;
 use crate::paths::{self, BadPath};
+use crate::tools::MAX_FILE_BYTES;
 
 pub const MAX_FILES: usize = 400;
-pub const MAX_FILE_BYTES: usize = 2 << 20;
-pub const MAX_BYTES: usize = 8 << 20;
+pub const MAX_BYTES: usize = 8_000_000;
 
 /// Within the limits, without hidden files, and by paths from its own top.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 use web_sys::ResizeObserver;
 
-use super::console::{Console, Line};
+use super::console::{Console, Line, MAX_ERRORS};
 use super::previews::{Previews, State};
 use super::pulse::Failure;
 use super::sandbox::Address;
@@ -102,6 +102,7 @@ fn ConsoleView(console: RwSignal<Console>, on_send: Option<Callback<String>>) ->
     let is_open = Memo::new(move |_| choice.get().unwrap_or(errors.get() > 0));
     let summary = move || match errors.get() {
         0 => Some(console.read().lines().len()).filter(|it| *it > 0).map(|it| counted(it, "line")),
+        MAX_ERRORS => Some(format!("{MAX_ERRORS} errors or more")),
         count => Some(counted(count, "error")),
     };
     let send = on_send.map(|on_send| {

@@ -239,7 +239,7 @@ impl Previews {
                 let sandbox = Sandbox::start(
                     script,
                     Launch { address, stored },
-                    stage.as_deref().map(|it| &**it),
+                    stage.clone().map(Into::into),
                 );
                 if let Err(failure) = self.listen(sandbox, port, stage).await {
                     self.end(State::Failed(failure), &failure.to_string());

@@ -7,6 +7,8 @@ pub const BEAT: Millis = 500;
 const HUNG_AFTER: u32 = 6;
 /// A busy device takes its time to start a process.
 const ABSENT_AFTER: u32 = 60;
+/// When a frame that has not started is tried anew, in case it has met a stuck process.
+const RETRY_AT: [u32; 2] = [6, 24];
 /// In bytes a second, at `MESSAGE_COST` more for each message. The runtime stays far below it.
 const ALLOWANCE: u64 = 100 << 20;
 const MESSAGE_COST: u64 = 20 << 10;
@@ -56,6 +58,15 @@ impl Pulse {
         }
         self.spent += bytes + MESSAGE_COST;
         if self.spent > ALLOWANCE { Err(Failure::Flooded) } else { Ok(()) }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.has_started
+    }
+
+    /// Whether its process may be in a loop that never ends.
+    pub fn is_suspect(&self) -> bool {
+        if self.has_started { self.unanswered > 1 } else { RETRY_AT.contains(&self.unanswered) }
     }
 
     pub fn beat(&mut self) -> Result<(), Failure> {

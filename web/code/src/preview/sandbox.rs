@@ -3,6 +3,7 @@
 //! The inner frame posts to this page once it is there, and is answered with the bundle's script and
 //! a port. All that comes through that port may be the app's own words.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use futures::StreamExt;
@@ -22,9 +23,18 @@ use super::pulse::{BEAT, Failure, Pulse};
 /// Both stores at their quota, with escapes.
 const MAX_MESSAGE_CHARS: u32 = 8 << 20;
 
+/// A site's sandboxes share a process, which the browser ends only once it has had no frame for a
+/// moment. A frame that came sooner would wait behind an endless loop for ever.
+const PAUSE: Millis = 900;
+
+thread_local! {
+    static PAUSED_UNTIL: Cell<Millis> = const { Cell::new(0) };
+}
+
 /// Dropping it removes the frame.
 pub struct Sandbox {
     pub frame: HtmlIFrameElement,
+    parent: Element,
     script: Rc<str>,
     launch: Launch,
     pulse: Pulse,
@@ -76,7 +86,7 @@ enum Input {
 
 impl Sandbox {
     /// Without a `parent` it runs unseen.
-    pub fn start(script: Rc<str>, launch: Launch, parent: Option<&Element>) -> Self {
+    pub fn start(script: Rc<str>, launch: Launch, parent: Option<Element>) -> Self {
         let frame: HtmlIFrameElement =
             document().create_element("iframe").unwrap_throw().unchecked_into();
         frame.set_title("Preview");
@@ -86,12 +96,11 @@ impl Sandbox {
             frame.set_class_name("backstage");
             _ = frame.set_attribute("inert", "");
         }
-        let body = document().body().unwrap_throw();
-        _ = parent.unwrap_or(&body).append_child(&frame);
+        let parent = parent.unwrap_or_else(|| document().body().unwrap_throw().into());
 
         let (sender, inputs) = unbounded();
         let (messages, beats) = (sender.clone(), sender.clone());
-        Self {
+        let sandbox = Self {
             greetings: Some(await_greetings(frame.clone(), sender)),
             on_message: Closure::new(move |event: MessageEvent| {
                 _ = messages.unbounded_send(Input::Message(event.data()));
@@ -100,10 +109,13 @@ impl Sandbox {
             pulse: Pulse::default(),
             port: None,
             frame,
+            parent,
             script,
             launch,
             inputs,
-        }
+        };
+        sandbox.seek_process();
+        sandbox
     }
 
     pub async fn next(&mut self) -> Result<FromApp, Failure> {
@@ -116,6 +128,9 @@ impl Sandbox {
                 }
                 Input::Beat => {
                     self.pulse.beat()?;
+                    if !self.pulse.has_started() {
+                        self.seek_process();
+                    }
                     self.ping();
                 }
                 Input::Message(data) => {
@@ -129,6 +144,21 @@ impl Sandbox {
 
     pub fn ping(&self) {
         _ = self.port.as_ref().map(|port| port.post_message(&JsValue::NULL));
+    }
+
+    fn seek_process(&self) {
+        self.pause_if_suspect();
+        if now() < PAUSED_UNTIL.get() {
+            self.frame.remove();
+        } else if !self.frame.is_connected() {
+            _ = self.parent.append_child(&self.frame);
+        }
+    }
+
+    fn pause_if_suspect(&self) {
+        if self.pulse.is_suspect() {
+            PAUSED_UNTIL.set(now() + PAUSE);
+        }
     }
 
     fn greet(&mut self, app: &Window) -> Result<(), JsValue> {
@@ -165,6 +195,7 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        self.pause_if_suspect();
         self.replace_port(None);
         self.greetings.take().into_iter().for_each(WindowListenerHandle::remove);
         self.frame.remove();

@@ -85,12 +85,25 @@ function serveFiles(bundle, page, names, complain) {
     const set = Object.getOwnPropertyDescriptor(prototype, name)?.set;
     if (set) Object.defineProperty(prototype, name, { set: locating(set, 0) });
   }
-  // Markup that a script inserts passes no setter.
-  new MutationObserver(() => {
-    for (const element of document.querySelectorAll(":is(img, audio, video, source)[src]:not([src*=':'], [src=''], [src^='#'], [src^='//'])")) {
-      element.setAttribute("src", locate(element.getAttribute("src")));
+
+  // What a script inserts or styles passes no setter. The browser has refused it by now, and the
+  // console is not to hear of that.
+  const mended = new Set();
+  const mend = (/** @type {string} */ reference) => {
+    mended.add(URL.parse(reference, document.baseURI)?.href);
+    return locate(reference);
+  };
+  addEventListener("securitypolicyviolation", (event) => mended.has(event.blockedURI) && event.stopImmediatePropagation(), true);
+  new MutationObserver((changes) => {
+    const roots = changes.flatMap((it) => (it.attributeName ? [it.target] : [...it.addedNodes]));
+    for (const element of roots.flatMap((it) => (it instanceof Element ? [it, ...it.querySelectorAll("[src], [style]")] : []))) {
+      const src = element.matches("img, audio, video, source") && element.getAttribute("src");
+      if (src && /^(?!#|\/\/)[^:]+$/.test(src)) element.setAttribute("src", mend(src));
+      const style = element.getAttribute("style") ?? "";
+      const located = style.replace(/url\((["']?)(?!#|\/\/)([^:"')]+)\1\)/g, (_, _quote, it) => `url("${mend(it)}")`);
+      if (located !== style) element.setAttribute("style", located);
     }
-  }).observe(document, { subtree: true, childList: true, attributeFilter: ["src"] });
+  }).observe(document, { subtree: true, childList: true, attributeFilter: ["src", "style"] });
 
   /** @type {(from: string) => (specifier: unknown, options?: ImportCallOptions) => Promise<unknown>} */
   const importerFor = (from) => (specifier, options) => import(locate(specifier, from), options);
