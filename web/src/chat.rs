@@ -25,10 +25,13 @@ pub struct Fill {
 }
 
 impl Marks {
-    pub fn of(transcript: &Transcript, you: Option<MemberId>) -> Self {
+    /// An exchange whose audience is wider than `today`'s stays as it is.
+    pub fn of(transcript: &Transcript, you: Option<MemberId>, today: Audience) -> Self {
         let newest_first = || transcript.exchanges().iter().rev();
         let own = newest_first().find(|it| Some(it.asker) == you);
-        let open = own.filter(|it| transcript.is_open_to(it.id, it.asker)).map(|it| it.id);
+        let open = own
+            .filter(|it| it.audience >= today && transcript.is_open_to(it.id, it.asker))
+            .map(|it| it.id);
         let (mut threads, mut memories) = (Vec::new(), Vec::new());
         for last in newest_first() {
             if !threads.contains(&last.thread()) {

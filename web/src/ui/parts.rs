@@ -6,7 +6,7 @@ use leptos::ev::MouseEvent;
 use leptos::html::ElementType;
 use leptos::prelude::*;
 use pooled_protocol::link::{BrowserNetwork, Network};
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::Progress;
 use wasm_bindgen::JsCast;
 use web_sys::Element;
@@ -111,6 +111,12 @@ pub fn heading(text: &'static str) -> AnyView {
 
 pub fn busy(doing: &'static str) -> AnyView {
     view! { <p class="busy" role="status">{doing}</p> }.into_any()
+}
+
+/// For a problem that mends by itself.
+pub fn coded_hint(code: Code, text: &str) -> AnyView {
+    let code = code.name();
+    view! { <p class="hint" data-code=code>{prose(text)} " " <code>{code}</code></p> }.into_any()
 }
 
 /// Each stays until dismissed.

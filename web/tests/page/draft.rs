@@ -1,4 +1,4 @@
-use pooled_protocol::chat::Wish;
+use pooled_protocol::chat::{ExchangeId, Wish};
 use pooled_protocol::event::{Count, Event};
 use pooled_protocol::frame::{RequestId, ToHost};
 use pooled_protocol::limits::MAX_QUESTION_CHARS;
@@ -49,14 +49,15 @@ fn a_lost_link_returns_all_that_is_not_in_the_chat() {
     let mut draft = Draft::default();
     let ids = ["a", "b", "c"].map(|text| submit(&mut draft, text).unwrap().0);
     draft.hear_reply(ids[0], Event::Accepted(Count::default()));
-    draft.hear_begun("a");
+    draft.hear_reply(ids[0], Event::Started);
     draft.hear_reply(ids[1], Event::Accepted(Count::default()));
+    assert_eq!(draft.unsaid(), "b\n\nc");
     draft.recall();
     assert_eq!(draft.text, "b\n\nc");
 }
 
 #[test]
-fn a_waiting_question_that_loses_its_place_returns_unless_its_asker_cancelled() {
+fn a_waiting_question_that_loses_its_place_returns_with_the_reason_unless_its_asker_cancelled() {
     for (code, cancelled) in
         [(Code::Stopped, true), (Code::Stopped, false), (Code::NotReady, false)]
     {
@@ -67,7 +68,7 @@ fn a_waiting_question_that_loses_its_place_returns_unless_its_asker_cancelled() 
             draft.cancel();
         }
         draft.hear_reply(id, failed(code));
-        let expected = if cancelled { ("", None) } else { ("a", Some(code)) };
+        let expected = if cancelled { ("a", None) } else { ("a", Some(code)) };
         assert_eq!((draft.text.as_str(), refusal(&draft)), expected);
     }
 }
@@ -103,4 +104,21 @@ fn an_overlong_question_stays_in_the_draft() {
     assert!(submit(&mut draft, &longest).is_some());
     assert_eq!(submit(&mut draft, &format!("{longest}?")), None);
     assert_eq!((draft.text.len(), refusal(&draft)), (longest.len() + 1, Some(Code::BadRequest)));
+}
+
+#[test]
+fn an_edit_puts_the_draft_aside_and_gives_it_back() {
+    let (mut draft, last) = (Draft::default(), ExchangeId(3));
+    let (waiting, _) = submit(&mut draft, "waiting").unwrap();
+    draft.text = "typed".into();
+    draft.edit(last, "old");
+    draft.hear_reply(waiting, failed(Code::NotReady));
+    assert_eq!((&*draft.text, &*draft.unsaid()), ("old", "old\n\nwaiting\n\ntyped"));
+
+    draft.text = "new".into();
+    let Some(ToHost::Chat { id, wish }) = draft.submit() else { panic!("nothing was sent") };
+    assert_eq!((wish, &*draft.text), (Wish::Edit(last, "new".into()), "waiting\n\ntyped"));
+    assert!(draft.is_reopening(last) && !draft.is_editing());
+    draft.hear_reply(id, failed(Code::Forbidden));
+    assert_eq!((&*draft.text, draft.is_reopening(last)), ("new\n\nwaiting\n\ntyped", false));
 }

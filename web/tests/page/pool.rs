@@ -27,7 +27,7 @@ fn device(id: u32, state: DeviceState, layers: Range<u32>) -> DeviceView {
 }
 
 /// Host, Ada and Bo run 30 layers, and Cy is a spare.
-fn room() -> RoomView {
+pub fn room() -> RoomView {
     let member = |(id, name): (u32, &str)| MemberView {
         id: MemberId(id),
         name: name.into(),

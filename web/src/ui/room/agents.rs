@@ -2,17 +2,15 @@
 
 use leptos::prelude::*;
 use pooled_protocol::agents::{ApiAddress, Recipe};
-use pooled_protocol::invite::Invite;
 use pooled_protocol::limits::DEFAULT_CONTEXT;
-use pooled_protocol::tab::Site;
 use pooled_protocol::view::{ApiRequestView, ModelState, Role, RoomView};
 
 use super::{Room, Side};
+use crate::agents;
 use crate::pool::ACTIVATIONS;
 use crate::ui::dialog::menu_item;
 use crate::ui::parts::{heading, hint, live, notice, segments};
 use crate::wording::count;
-use crate::{agents, browser};
 
 const CLIENTS: [(&str, &str); 6] = [
     ("for-claude", "Claude Code"),
@@ -41,12 +39,9 @@ pub fn item(room: Room, side: Side) -> AnyView {
 }
 
 fn content(room: Room, side: Side) -> AnyView {
-    let site = RwSignal::new(None::<Option<Site>>);
-    leptos::task::spawn_local(async move { _ = site.try_set(Some(browser::site().await.ok())) });
-    let connection = live(move || site.get().map(|site| connection(room, side, site)).into_any());
     let content = view! {
         <section id="agents">
-            {connection}
+            {connection(room, side)}
             {hint(&format!("The host sees every prompt. {ACTIVATIONS}"))}
         </section>
         <section id="api-requests">
@@ -56,14 +51,9 @@ fn content(room: Room, side: Side) -> AnyView {
     content.into_any()
 }
 
-fn connection(room: Room, side: Side, site: Option<Site>) -> AnyView {
-    let (api, origin) = site.map(|site| (site.api, site.invite_origin)).unwrap_or_default();
-    // The bridge of `pooled up` listens on the machine that serves the page.
-    let is_here =
-        ["localhost", "127.0.0.1", "[::1]"].contains(&&*location().hostname().unwrap_or_default());
-    let api = api.filter(|_| side.host().is_some() || is_here);
-    let invite = side.first_invite();
-    let invite = Invite { origin: origin.unwrap_or(invite.origin), ..invite };
+fn connection(room: Room, side: Side) -> AnyView {
+    // The bridge of `pooled up` listens on the host's machine.
+    let (api, invite) = (side.host().and_then(|host| host.api()), side.first_invite());
     let command =
         room.view_with(move |room| Some(agents::serve_command(&invite.with_secret(room.invite?))));
     let serve = live(move || match command.get() {

@@ -16,8 +16,7 @@ pub fn view(room: Room) -> AnyView {
     keep_draft(room);
     focus_when_ready(room);
     escape(room);
-    let text = Memo::new(move |_| room.draft.read().text.clone());
-    let admitted = room.select(|session| session.you().is_some());
+    let admitted = room.select(|session| session.you().is_some() && !session.awaits_host());
     let send = move || {
         let frame = admitted.get_untracked().then(|| room.draft.write().submit());
         if let Some(frame) = frame.flatten() {
@@ -55,7 +54,7 @@ pub fn view(room: Room) -> AnyView {
                 aria-label="Your question"
                 placeholder="Ask the model"
                 enterkeyhint="send"
-                prop:value=move || text.get()
+                prop:value=move || room.draft.read().text.clone()
                 on:input=move |event| room.draft.write().text = event_target_value(&event)
                 on:keydown=keydown
             />

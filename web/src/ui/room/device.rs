@@ -6,7 +6,7 @@ use leptos::html::Canvas;
 use leptos::prelude::*;
 use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::problem::Problem;
-use pooled_protocol::tab::{CachedModel, FromWorker, ToWorker};
+use pooled_protocol::tab::{CachedModel, FromWorker, Site, SiteMode, ToWorker};
 
 use super::{Room, Side};
 use crate::browser::theme::{self, THEMES};
@@ -83,7 +83,10 @@ async fn survey(remove: Option<ModelName>) -> Result<Vec<CachedModel>, Problem> 
     if !files::are_stored().await {
         return Ok(Vec::new());
     }
-    let (site, options) = (browser::site().await?, ModelOptions::new(ModelName::default()));
+    // In this mode, with no secret, the Worker appraises nothing and asks no server.
+    let site =
+        Site { mode: SiteMode::BinaryHosts, hub: String::new(), invite_origin: None, api: None };
+    let options = ModelOptions::new(ModelName::default());
     let (worker, mut messages) = Worker::start();
     worker.post(&ToWorker::Survey { site, secret: None, options, remove });
     while let Some(message) = messages.next().await {

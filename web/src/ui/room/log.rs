@@ -9,6 +9,7 @@ use leptos::prelude::*;
 use pooled_protocol::Millis;
 use pooled_protocol::chat::{ChatUpdate, Exchange, ExchangeId};
 use pooled_protocol::link::{BrowserNetwork, Network};
+use pooled_protocol::settings::Audience;
 use web_sys::Element;
 
 use super::Room;
@@ -43,7 +44,9 @@ pub fn draw_into(room: Room, element: Element) {
         StoredValue::new_local(Log { element, rows, due, marks, must_prune, is_scheduled, pause });
     room.tap_chat(Box::new(move |update| change(room, log, &|log| log.note(update))));
     let marks = Memo::new(move |_| {
-        let mut marks = Marks::of(&room.chat.read(), room.session.read().you());
+        let session = room.session.read();
+        let today = session.room.as_ref().map_or(Audience::Everyone, |room| room.settings.audience);
+        let mut marks = Marks::of(&room.chat.read(), session.you(), today);
         marks.open.take_if(|id| room.draft.read().is_reopening(*id));
         marks
     });

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use pooled_protocol::view::{MemberView, ModelState, ModelView, Role};
 
 use super::{Host, Room, Side, agents, code, device, pool};
-use crate::ui::parts::notice;
+use crate::ui::parts::{live, notice};
 use crate::wording;
 
 pub fn view(room: Room, side: Side, open: RwSignal<bool>) -> AnyView {
@@ -18,7 +18,7 @@ pub fn view(room: Room, side: Side, open: RwSignal<bool>) -> AnyView {
             {members(room, side.host())}
             {code::cards(room)}
             <section class="menu">
-                <div hidden=move || !is_in.get()>{agents::item(room, side)}</div>
+                {live(move || is_in.get().then(|| agents::item(room, side)).into_any())}
                 {device::item(room, side)}
                 {side.host().map(|host| host.menu(room))}
             </section>

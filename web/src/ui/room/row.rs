@@ -17,11 +17,11 @@ const SKELETON: &str = "<p class=\"memory\" hidden></p>\
     <details class=\"reasoning\" hidden><summary></summary><div class=\"markdown\"></div></details>\
     <div class=\"answer markdown\"></div>\
     <p class=\"ending\" hidden></p>\
-    <footer hidden><p class=\"usage figures\"></p>\
+    <footer hidden><p class=\"usage figures\"></p><div>\
     <button class=\"quiet\" data-act=\"continue\">Continue</button>\
     <button class=\"quiet\" data-act=\"regenerate\">Regenerate</button>\
     <button class=\"quiet\" data-act=\"edit\">Edit<span class=\"unseen\"> the question</span></button>\
-    <button class=\"quiet\" data-act=\"copy\">Copy</button></footer>";
+    <button class=\"quiet\" data-act=\"copy\">Copy</button></div></footer>";
 
 /// A question of more bytes or lines may scroll, and then the keyboard must reach it.
 const SHORT_QUESTION: (usize, usize) = (240, 6);

@@ -1,6 +1,7 @@
 //! What the host's screen and a guest's do not share.
 
 use leptos::prelude::*;
+use pooled_protocol::agents::ApiAddress;
 use pooled_protocol::invite::Invite;
 use pooled_protocol::pool::DeviceId;
 use pooled_protocol::problem::Problem;
@@ -23,6 +24,9 @@ pub trait HostParts: Sync {
 
     /// Before any rotation.
     fn first_invite(&self) -> Invite;
+
+    /// The bridge of `pooled up`.
+    fn api(&self) -> Option<ApiAddress>;
 
     /// Whether the picker is open although a model is ready or on its way.
     fn changing(&self) -> RwSignal<bool>;

@@ -3,11 +3,12 @@
 use leptos::prelude::*;
 use pooled_protocol::frame::ToHost;
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::settings::Audience;
 use pooled_protocol::view::ModelState;
 
 use super::{Host, Room, Side, busy};
-use crate::ui::parts::{hint, meter, problem, prose};
-use crate::{chat, wording};
+use crate::ui::parts::{coded_hint, meter, problem, prose};
+use crate::wording;
 
 const STARTS_BY_ITSELF: &str = "It starts by itself once members lend that much.";
 
@@ -79,13 +80,13 @@ fn short(room: Room, side: Side) -> AnyView {
         };
         let (advice, details) = match missing {
             // The message's other remedies are the host's.
-            Some(_) => (STARTS_BY_ITSELF, side.host().map(|_| hint(&problem.message))),
-            None => (&*problem.message, None),
+            Some(_) => (STARTS_BY_ITSELF, side.host().map_or("", |_| &problem.message)),
+            None => (&*problem.message, ""),
         };
         let text = view! {
             <p id="missing">{missing.map(|missing| format!("{missing} missing"))}</p>
             <p class="muted">{prose(advice)}</p>
-            {details}
+            {coded_hint(problem.code, details)}
         };
         Some(text.into_any())
     };
@@ -111,13 +112,14 @@ fn card(room: Room, is_host: bool, content: AnyView) -> AnyView {
 }
 
 fn welcome(room: Room, host: Option<Host>) -> AnyView {
-    let audience = room.select(|it| it.room.as_ref().map(|room| room.settings.audience));
-    let audience = move || audience.get().map(|it| chat::audience(it, host.is_some()));
+    // Such a member's screen stays empty, whatever it asks.
+    let is_blind = room.view(|room| room.settings.audience == Audience::Host);
+    let is_blind = move || is_blind.get() && host.is_none();
     let in_this_tab = host.is_some_and(|host| host.is_in_this_tab());
     let stage = view! {
         <div class="stage quiet">
-            <h2>"Ready for the first question"</h2>
-            <p class="muted">{audience}</p>
+            <h2>"Ready for a question"</h2>
+            <p class="muted" hidden=move || !is_blind()>"Its answer shows on the host's screen alone."</p>
             <p class="hint" hidden=!in_this_tab>"The model runs in this tab: keep it open."</p>
         </div>
     };
