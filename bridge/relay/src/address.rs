@@ -42,7 +42,11 @@ pub struct Lease<'a> {
 
 impl Addresses {
     pub fn new(config: RelayConfig) -> Self {
-        Self { config, places: Semaphore::new(config.peers), present: Mutex::default() }
+        Self { places: Semaphore::new(config.peers), config, present: Mutex::default() }
+    }
+
+    pub fn sockets(&self) -> usize {
+        self.config.peers - self.places.available_permits()
     }
 
     pub fn lease(&self, ip: IpAddr) -> Result<Lease<'_>, Problem> {
@@ -77,9 +81,9 @@ impl Address {
 
 impl Lease<'_> {
     /// Waits until the address may send this message. Each socket books one message at a time, so
-    /// the sockets of an address take turns.
-    pub async fn pay(&self, message: &[u8]) {
-        let Some(paid_at) = &self.paid_at else { return };
+    /// the sockets of an address take turns. Returns whether it had to wait.
+    pub async fn pay(&self, message: &[u8]) -> bool {
+        let Some(paid_at) = &self.paid_at else { return false };
         let rate = self.addresses.config.bytes_per_second.max(1);
         let cost = Duration::from_secs_f64(f64::from(weight(message)) / rate as f64);
         let now = Instant::now();
@@ -91,6 +95,7 @@ impl Lease<'_> {
         if debt > BURST {
             sleep_until(now + (debt - BURST)).await;
         }
+        debt > BURST
     }
 }
 

@@ -10,13 +10,14 @@ use axum::extract::ws::{Message, WebSocket};
 use futures::stream::SplitStream;
 use futures::{SinkExt, Stream, StreamExt};
 use pooled_protocol::limits::SILENCE;
-use pooled_protocol::problem::Problem;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::relay::{FromRelay, ToRelay, read_version, version_message};
 use pooled_protocol::{VERSION, decode, encode};
 use tokio::time::timeout;
 
 use crate::Relay;
 use crate::address::Lease;
+use crate::metrics::Metrics;
 use crate::outbox::{Outbox, Writer};
 use crate::rooms::{Claim, Seat};
 
@@ -32,23 +33,29 @@ pub async fn run(relay: &Relay, ip: IpAddr, room: &str, mut socket: WebSocket) {
     if socket.send(Message::binary(version_message())).await.is_err() {
         return;
     }
+    let metrics = &relay.metrics;
+    let refused = |problem: Problem| {
+        metrics.refused(problem.code);
+        Some(problem)
+    };
     let lease = match relay.addresses.lease(ip) {
         Ok(lease) => lease,
-        Err(problem) => return close(socket, Some(problem)).await,
+        Err(problem) => return close(socket, refused(problem)).await,
     };
-    let Ok(Some(opening)) = timeout(OPEN_WITHIN, read_opening(&mut socket)).await else {
+    let Ok(Some(opening)) = timeout(OPEN_WITHIN, read_opening(&mut socket, metrics)).await else {
         return close(socket, None).await;
     };
-    let (outbox, writer) = Outbox::new();
+    let (outbox, writer) = Outbox::new(metrics.overrun.clone());
     match take_seat(relay, room, opening, &lease, outbox.clone()) {
-        Ok(seat) => converse(socket, seat, &lease, &outbox, writer).await,
-        Err(problem) => close(socket, Some(problem)).await,
+        Ok(seat) => converse(socket, seat, &lease, &outbox, writer, metrics).await,
+        Err(problem) => close(socket, refused(problem)).await,
     }
 }
 
 /// The peer's `Claim` or `Join`, if it speaks our version.
-async fn read_opening(socket: &mut WebSocket) -> Option<ToRelay> {
+async fn read_opening(socket: &mut WebSocket, metrics: &Metrics) -> Option<ToRelay> {
     if read_version(&next_binary(socket).await?) != Ok(VERSION) {
+        metrics.refused(Code::VersionMismatch);
         return None;
     }
     let opening = decode(&next_binary(socket).await?).ok()?;
@@ -88,7 +95,9 @@ async fn converse(
     lease: &Lease<'_>,
     outbox: &Outbox,
     writer: Writer,
+    metrics: &Metrics,
 ) {
+    metrics.seated(if matches!(seat, Seat::Host(_)) { "host" } else { "member" });
     let (mut sink, mut stream) = socket.split();
     let mut writing = pin!(async {
         sink.send(Message::binary(encode(&FromRelay::Opened))).await?;
@@ -96,7 +105,7 @@ async fn converse(
         sink.close().await
     });
     let written = tokio::select! {
-        _ = read(&mut stream, &seat, lease, outbox) => false,
+        _ = read(&mut stream, &seat, lease, outbox, metrics) => false,
         () = outbox.closed() => false,
         _ = &mut writing => true,
     };
@@ -116,6 +125,7 @@ async fn read(
     seat: &Seat<'_>,
     lease: &Lease<'_>,
     outbox: &Outbox,
+    metrics: &Metrics,
 ) -> Option<()> {
     let patience = if matches!(seat, Seat::Host(_)) { HOST_SILENCE } else { MEMBER_SILENCE };
     loop {
@@ -127,7 +137,10 @@ async fn read(
             }
             Message::Text(_) | Message::Close(_) => return None,
         };
-        lease.pay(&bytes).await;
+        metrics.received(&bytes);
+        if lease.pay(&bytes).await {
+            metrics.slowed.inc();
+        }
         match decode(&bytes).ok()? {
             ToRelay::Ping => outbox.offer(&FromRelay::Pong),
             message => seat.forward(message).await.ok()?,

@@ -10,8 +10,9 @@ use futures::{Sink, SinkExt};
 use pooled_protocol::encode;
 use pooled_protocol::limits::WINDOW_BYTES;
 use pooled_protocol::relay::FromRelay;
+use prometheus_client::metrics::counter::Counter;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
 /// A link's whole window fits even as frames of a few bytes, each with its seal and bookkeeping.
 const BACKLOG_BYTES: usize = 16 * WINDOW_BYTES;
@@ -24,6 +25,7 @@ pub struct Outbox {
     queue: UnboundedSender<Parcel>,
     backlog: Arc<Semaphore>,
     closing: Notify,
+    overrun: Counter,
 }
 
 /// The end that the socket's own task drains.
@@ -39,10 +41,10 @@ pub fn weight(message: &[u8]) -> u32 {
 }
 
 impl Outbox {
-    pub fn new() -> (Arc<Self>, Writer) {
+    pub fn new(overrun: Counter) -> (Arc<Self>, Writer) {
         let (queue, waiting) = unbounded_channel();
         let backlog = Arc::new(Semaphore::new(BACKLOG_BYTES));
-        (Arc::new(Self { queue, backlog, closing: Notify::new() }), Writer(waiting))
+        (Arc::new(Self { queue, backlog, closing: Notify::new(), overrun }), Writer(waiting))
     }
 
     /// Never waits: a socket that has fallen too far behind is closed instead.
@@ -50,7 +52,11 @@ impl Outbox {
         let bytes = encode(message);
         match self.backlog.clone().try_acquire_many_owned(weight(&bytes)) {
             Ok(permit) => self.push(bytes, permit),
-            Err(_) => self.close(),
+            Err(TryAcquireError::Closed) => {}
+            Err(TryAcquireError::NoPermits) => {
+                self.overrun.inc();
+                self.close();
+            }
         }
     }
 

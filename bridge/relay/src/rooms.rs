@@ -68,6 +68,14 @@ impl Rooms {
         Self { config, hosted: Mutex::default() }
     }
 
+    pub fn count(&self) -> usize {
+        self.hosted.lock().unwrap().len()
+    }
+
+    pub fn hosts(&self, id: RoomId) -> bool {
+        self.hosted.lock().unwrap().contains_key(&id)
+    }
+
     pub fn claim(&self, id: RoomId, claim: Claim, host: Arc<Outbox>) -> Result<Seat<'_>, Problem> {
         let mut hosted = self.hosted.lock().unwrap();
         self.judge(id, &claim, &hosted)?;

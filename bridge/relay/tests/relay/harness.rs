@@ -8,12 +8,15 @@ use pooled_protocol::problem::Code;
 use pooled_protocol::relay::{FromRelay, PeerId, ToRelay, version_message};
 use pooled_protocol::{decode, encode};
 use pooled_relay::{RelayConfig, router};
-use tokio::io::{DuplexStream, duplex};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_tungstenite::{WebSocketStream, client_async};
 
 pub const LOOPBACK: &str = "127.0.0.1";
+
+pub type Headers<'a> = &'a [(&'static str, &'a str)];
 
 /// A relay, and the secret of one room on it.
 pub struct Site {
@@ -40,11 +43,42 @@ impl Site {
 
     /// A socket that has heard the relay's version and said nothing. `ip` is only a label.
     pub async fn connect(&self, ip: &str, room: &str) -> Peer {
+        self.connect_with(ip, room, &[]).await.unwrap()
+    }
+
+    /// The error is the HTTP status.
+    pub async fn connect_with(
+        &self,
+        ip: &str,
+        room: &str,
+        headers: Headers<'_>,
+    ) -> Result<Peer, u16> {
+        let mut request = format!("ws://relay/relay/{room}").into_client_request().unwrap();
+        for (name, value) in headers {
+            request.headers_mut().append(*name, value.parse().unwrap());
+        }
+        let mut socket = match client_async(request, self.pipe(ip)).await {
+            Err(Error::Http(response)) => return Err(response.status().as_u16()),
+            outcome => outcome.unwrap().0,
+        };
+        assert_eq!(socket.next().await.unwrap().unwrap().into_data(), version_message());
+        Ok(Peer(socket))
+    }
+
+    /// The whole reply, with its head.
+    pub async fn metrics(&self, ip: &str, headers: Headers<'_>) -> String {
+        let lines = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
+        let request = format!("GET /metrics HTTP/1.0\r\n{}\r\n", String::from_iter(lines));
+        let (mut pipe, mut reply) = (self.pipe(ip), String::new());
+        pipe.write_all(request.as_bytes()).await.unwrap();
+        pipe.read_to_string(&mut reply).await.unwrap();
+        reply
+    }
+
+    fn pipe(&self, ip: &str) -> DuplexStream {
         let (near, far) = duplex(64 * 1024);
         self.pipes.send((far, SocketAddr::new(ip.parse().unwrap(), 1))).unwrap();
-        let (mut socket, _) = client_async(format!("ws://relay/relay/{room}"), near).await.unwrap();
-        assert_eq!(socket.next().await.unwrap().unwrap().into_data(), version_message());
-        Peer(socket)
+        near
     }
 
     pub fn room(&self) -> String {

@@ -3,4 +3,6 @@
 mod caps;
 mod flow;
 mod harness;
+mod metrics;
+mod proxies;
 mod rooms;
