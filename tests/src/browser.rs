@@ -4,12 +4,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use chromiumoxide::browser::BrowserConfigBuilder;
+use chromiumoxide::cdp::browser_protocol::browser::CrashGpuProcessParams;
+use chromiumoxide::cdp::browser_protocol::dom::SetFileInputFilesParams;
 use chromiumoxide::cdp::browser_protocol::emulation::{
     MediaFeature, SetDeviceMetricsOverrideParams,
 };
 use chromiumoxide::cdp::browser_protocol::fetch::{
     ContinueRequestParams, EnableParams, EventRequestPaused, RequestPattern,
 };
+use chromiumoxide::cdp::browser_protocol::security::SetIgnoreCertificateErrorsParams;
 use chromiumoxide::cdp::browser_protocol::storage::OverrideQuotaForOriginParams;
 use chromiumoxide::cdp::browser_protocol::target::GetTargetsParams;
 use chromiumoxide::cdp::js_protocol::runtime::EvaluateParams;
@@ -34,7 +38,7 @@ const LOCAL_CALLS: [(&str, &str); 3] = [
 /// One device: a process with a profile of its own.
 pub struct Browser {
     browser: Arc<chromiumoxide::Browser>,
-    _profile: TempDir,
+    profile: TempDir,
 }
 
 pub struct Tab(Page);
@@ -47,6 +51,18 @@ impl Browser {
 
     pub async fn without_webgpu() -> Self {
         Self::launch(&["disable-gpu"], &LOCAL_CALLS).await
+    }
+
+    /// It throttles hidden tabs, which the remote control's own flags would prevent.
+    pub async fn as_people_run_it() -> Self {
+        let config = BrowserConfig::builder().disable_default_args();
+        let flags = [
+            "disable-gpu",
+            "no-first-run",
+            "disable-background-networking",
+            "disable-dev-shm-usage",
+        ];
+        Self::launch_with(config, TempDir::new().unwrap(), &flags, &LOCAL_CALLS).await
     }
 
     /// Only for a network of the test's own, since it announces names there by mDNS.
@@ -77,8 +93,31 @@ impl Browser {
     }
 
     async fn launch(flags: &[&str], call_flags: &[(&str, &str)]) -> Self {
-        let profile = TempDir::new().unwrap();
-        let mut config = BrowserConfig::builder()
+        Self::launch_in(TempDir::new().unwrap(), flags, call_flags).await
+    }
+
+    /// Kills it, and starts one without WebGPU on what it has left on the disk.
+    pub async fn kill_and_restart(self) -> Self {
+        Arc::into_inner(self.browser).unwrap().kill().await.unwrap().unwrap();
+        Self::launch_in(self.profile, &["disable-gpu"], &LOCAL_CALLS).await
+    }
+
+    /// As a driver's reset does.
+    pub async fn crash_gpu(&self) {
+        self.browser.execute(CrashGpuProcessParams::default()).await.unwrap();
+    }
+
+    async fn launch_in(profile: TempDir, flags: &[&str], call_flags: &[(&str, &str)]) -> Self {
+        Self::launch_with(BrowserConfig::builder(), profile, flags, call_flags).await
+    }
+
+    async fn launch_with(
+        config: BrowserConfigBuilder,
+        profile: TempDir,
+        flags: &[&str],
+        call_flags: &[(&str, &str)],
+    ) -> Self {
+        let mut config = config
             .user_data_dir(&profile)
             .args([flags, &["disable-component-update", "disable-quic"]].concat())
             .args(call_flags.iter().copied())
@@ -92,7 +131,7 @@ impl Browser {
         let config = config.build().expect("Chromium is installed");
         let (browser, handler) = chromiumoxide::Browser::launch(config).await.unwrap();
         tokio::spawn(handler.for_each(async |_| {}));
-        Self { browser: Arc::new(browser), _profile: profile }
+        Self { browser: Arc::new(browser), profile }
     }
 
     pub async fn open(&self, url: &str) -> Tab {
@@ -142,6 +181,11 @@ impl Tab {
         serde_json::from_value(result.value().cloned().unwrap_or_default()).unwrap()
     }
 
+    /// `None` while the page is being replaced.
+    pub async fn try_evaluate<T: DeserializeOwned>(&self, expression: &str) -> Option<T> {
+        self.0.evaluate_expression(expression).await.ok()?.into_value().ok()
+    }
+
     /// The text or value of each match, as the page now stands.
     pub async fn all(&self, selector: &str) -> Vec<String> {
         let matches = format!("[...document.querySelectorAll({})]", json!(selector));
@@ -167,6 +211,28 @@ impl Tab {
             self.evaluate(&format!("document.querySelector({}).click()", json!(enabled))).await;
     }
 
+    /// For what a page may do only on a person's own click.
+    pub async fn click_with_mouse(&self, selector: &str) {
+        self.read(selector).await;
+        self.bring_to_front().await;
+        self.0.find_element(selector).await.unwrap().click().await.unwrap();
+    }
+
+    /// Hides the browser's other tabs.
+    pub async fn bring_to_front(&self) {
+        self.0.bring_to_front().await.unwrap();
+    }
+
+    /// Picks a list's option by its words.
+    pub async fn choose(&self, selector: &str, option: &str) {
+        self.read(selector).await;
+        let (select, option) = (format!("document.querySelector('{selector}')"), json!(option));
+        let change = "dispatchEvent(new Event('change', {bubbles: true}))";
+        assert!(
+            self.evaluate::<bool>(&format!("{select}.value = {option}, {select}.{change}")).await
+        );
+    }
+
     pub async fn fill(&self, selector: &str, text: &str) {
         self.read(selector).await;
         let (selector, text) = (json!(selector), json!(text));
@@ -187,6 +253,23 @@ impl Tab {
     pub async fn when_ready(self) -> Self {
         self.read("#model-state[data-state=ready]").await;
         self
+    }
+
+    /// Gives a file input these files, or one folder.
+    pub async fn pick(&self, selector: &str, paths: &[&str]) {
+        let input = eventually(selector, async || self.0.find_element(selector).await.ok()).await;
+        let mut files = SetFileInputFilesParams::new(paths.iter().map(|&it| it.into()).collect());
+        files.backend_node_id = Some(input.backend_node_id);
+        self.0.execute(files).await.unwrap();
+    }
+
+    /// Runs `script` before the page's own, from its next load on.
+    pub async fn prepare(&self, script: &str) {
+        self.0.evaluate_on_new_document(script).await.unwrap();
+    }
+
+    pub async fn trust_any_certificate(&self) {
+        self.0.execute(SetIgnoreCertificateErrorsParams::new(true)).await.unwrap();
     }
 
     /// The quota of this page's origin.

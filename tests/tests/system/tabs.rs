@@ -71,6 +71,7 @@ async fn on_a_public_relay_the_tab_fetches_keeps_and_serves_a_model() {
     hub.set(Fault::Down);
     host.close().await;
     let again = browser.open(&url).await;
+    again.click("#open").await;
     again.click("#start").await;
     again.when_ready().await;
 }

@@ -169,6 +169,7 @@ async fn a_tab_lends_to_one_that_streams_and_keeps_its_chunks_until_they_are_rem
     }
 
     let picker = adas.open(page).await;
+    picker.click("#open").await;
     assert_mentions(&picker.read(".cached li").await, &["lent:tiny"]);
     picker.click(".cached button").await;
     picker.read(".cached[hidden]").await;

@@ -293,11 +293,15 @@ fn appraisal(Figures { survey, pledges, is_in_tab }: Figures, name: &ModelName) 
         Err(why) => return Some(problem(why, None)),
     };
     let fit = Fit::of(appraisal, &pledges.read());
+    let size = match name {
+        ModelName::Picked(_) => wording::bytes(appraisal.download),
+        _ => wording::download(appraisal),
+    };
     let doubt = (is_in_tab && fit == Fit::Unknown).then_some(" · may not fit");
     let class =
         if wording::is_short(appraisal, fit) { "figures needs short" } else { "figures needs" };
     let figures = view! {
-        <span class="figures">{wording::download(appraisal)}</span>
+        <span class="figures">{size}</span>
         <span class=class>{wording::needs(appraisal, fit)} {doubt}</span>
     };
     Some(figures.into_any())

@@ -64,3 +64,20 @@ fn a_mistake_in_a_form_is_refused_until_it_is_cleared() {
     query.set("ctx", String::new());
     assert_eq!(query.choices().unwrap().options.ctx, None);
 }
+
+#[test]
+fn a_saved_model_starts_again_and_a_link_alone_starts_nothing_on_a_public_site() {
+    let saved = read("model=qwen3-4b&ctx=4096").0.choices().unwrap().options;
+    let resumed = |url, saved, mode| {
+        read(url).0.resume(saved, mode).map(|options| (options.model.id(), options.ctx))
+    };
+    let starts = |id: &str, ctx| Some((id.to_owned(), ctx));
+    let (public, up) = (SiteMode::Public, SiteMode::TabHosts);
+    assert_eq!(resumed("name=Ada", Some(&saved), public), starts("qwen3-4b", Some(4096)));
+    assert_eq!(resumed("ctx=2048", Some(&saved), public), starts("qwen3-4b", Some(2048)));
+    assert_eq!(resumed("model=qwen3-4b", Some(&saved), public), starts("qwen3-4b", None));
+    assert_eq!(resumed("model=qwen3-0.6b", Some(&saved), up), starts("qwen3-0.6b", None));
+    assert_eq!(resumed("model=qwen3-0.6b", Some(&saved), public), None);
+    assert_eq!(resumed("model=qwen3-0.6b", None, public), None);
+    assert_eq!(resumed("name=Ada", None, up), None);
+}

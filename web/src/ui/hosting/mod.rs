@@ -19,6 +19,7 @@ use std::rc::Rc;
 pub use keeper::Recalled;
 use leptos::prelude::*;
 pub use opening::{Opening, screen};
+use pooled_protocol::agents::ApiAddress;
 use pooled_protocol::frame::ToHost;
 use pooled_protocol::invite::{HostSecret, Invite};
 use pooled_protocol::options::{ModelName, ModelOptions};
@@ -73,6 +74,14 @@ impl Hosting {
 impl HostParts for Hosting {
     fn is_in_this_tab(&self) -> bool {
         self.mode != SiteMode::BinaryHosts
+    }
+
+    fn first_invite(&self) -> Invite {
+        self.invite.get_value()
+    }
+
+    fn api(&self) -> Option<ApiAddress> {
+        self.site.read_value().0.api.clone()
     }
 
     fn changing(&self) -> RwSignal<bool> {

@@ -57,7 +57,7 @@ pub fn screen(site: Site, opening: Opening, saved: SavedRooms) -> AnyView {
     let room = match recalled {
         None => {
             let (invite, key) = (secret.invite(&origin), secret.owner_key());
-            Room::connect(|hear| link::through_relay(invite, key, name, hear))
+            Room::connect(|hear| link::through_relay(invite, key, name, None, hear))
         }
         Some(recalled) => {
             let saved = recalled.stored().map(|stored| Box::new(stored.room()));

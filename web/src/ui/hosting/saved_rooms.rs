@@ -139,8 +139,9 @@ pub fn offer(room: Room, hosting: Hosting) -> AnyView {
     };
     let is_declined = RwSignal::new(false);
     let is_open = room.select(|session| session.room.is_some());
-    let is_offered =
-        Memo::new(move |_| is_open.get() && !is_declined.get() && room.exchanges().is_empty());
+    let is_offered = Memo::new(move |_| {
+        is_open.get() && !is_declined.get() && room.chat.read().exchanges().is_empty()
+    });
     let offer = move || {
         let rows =
             is_offered.get().then(|| saved.entries.read().iter().filter_map(row).collect())?;

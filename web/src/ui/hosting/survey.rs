@@ -31,7 +31,7 @@ impl Surveying {
         Effect::new(move |sent: Option<Vec<File>>| {
             remove.track();
             let files = picked.read().files.clone();
-            if sent.as_ref() != Some(&files) {
+            if sent.unwrap_or_default() != files {
                 worker.post_files(&files);
             }
             let (site, secret) = hosting.site.get_value();

@@ -2,14 +2,14 @@
 
 use leptos::prelude::*;
 use pooled_protocol::invite::Invite;
+use pooled_protocol::problem::Code;
 use wasm_bindgen::JsCast;
 use web_sys::Response;
 
 use super::Room;
-use crate::ui::parts::{hint, live};
+use crate::ui::parts::{coded_hint, hint, live};
 
-const LIMIT: &str =
-    "On plain http a browser lends only its CPU, on one thread (`insecure_context`).";
+const LIMIT: &str = "On plain http a browser lends only its CPU, on one thread.";
 const REMEDY: &str =
     "To lend a GPU, open the invite over https or on localhost, or run `pooled join` with it.";
 const CERTIFICATE: &str = "The browser will warn of the host's self-made certificate, and the \
@@ -30,7 +30,7 @@ pub fn advice(room: Room, invite: Invite) -> AnyView {
         let link = view! { <a id="secure" href=invite.to_string()>"Lend its GPU over https"</a> };
         vec![link.into_any(), hint(CERTIFICATE)].into_any()
     });
-    vec![hint(LIMIT), remedy].into_any()
+    vec![coded_hint(Code::InsecureContext, LIMIT), remedy].into_any()
 }
 
 async fn secure_origin() -> Option<String> {
