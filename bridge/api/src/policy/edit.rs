@@ -5,7 +5,7 @@ use std::ops::Range;
 use toml_edit::{Document, Value};
 
 use super::text::Text;
-use super::{KeyHash, Mistake, Policy, Surface, read};
+use super::{KeyHash, Mistake, Policy, Surface, plain_name, read};
 
 const FIRST_PLAN: &str = "default";
 const STARTER: &str = "\
@@ -50,7 +50,7 @@ pub fn add_key(file: &[u8], key: &NewKey) -> Result<Added, Mistake> {
     let text = Text::decode(file)?;
     let mut toml = if text.toml.trim().is_empty() { STARTER.into() } else { text.toml.clone() };
     let before = read::policy(&toml)?;
-    let name = checked_name(key.name)?;
+    let name = &checked_name(key.name)?;
     if before.key_named(name).is_some() {
         let cause = format!("there is a key {name:?} already: revoke it, or pick another name");
         return Err(Mistake::new(cause));
@@ -59,7 +59,7 @@ pub fn add_key(file: &[u8], key: &NewKey) -> Result<Added, Mistake> {
         toml.push('\n');
     }
     let (mut table, mut new_workspace_on) = (header("keys", name), None);
-    if let Some(workspace) = key.workspace.map(checked_name).transpose()? {
+    if let Some(workspace) = &key.workspace.map(checked_name).transpose()? {
         new_workspace_on = ensure_workspace(&mut toml, &before, workspace, key.plan)?;
         table += &field("workspace", workspace);
     }
@@ -73,7 +73,7 @@ pub fn add_key(file: &[u8], key: &NewKey) -> Result<Added, Mistake> {
 }
 
 pub fn revoke_key(file: &[u8], name: &str) -> Result<Vec<u8>, Mistake> {
-    let (text, name) = (Text::decode(file)?, name.trim());
+    let (text, name) = (Text::decode(file)?, &plain_name(name));
     let mut wanted = read::policy(&text.toml)?;
     let Some(hash) = wanted.key_named(name).map(|key| key.hash) else {
         return Err(Mistake::new(format!(
@@ -97,6 +97,7 @@ fn ensure_workspace(
     plan: Option<&str>,
 ) -> Result<Option<String>, Mistake> {
     let plan = plan.map(checked_name).transpose()?;
+    let plan = plan.as_deref();
     if let Some(workspace) = policy.workspaces.get(name) {
         let its = &workspace.plan_name;
         if plan.is_some_and(|plan| plan != its) {
@@ -130,7 +131,7 @@ fn ensure_workspace(
 /// Comments on lines of their own stay.
 fn without_key(toml: &str, name: &str) -> String {
     let document = Document::parse(toml).expect("it has been parsed before");
-    let key = &document["keys"][name];
+    let key = read::table(&document, "keys", name);
     let fields = key.as_table_like().into_iter().flat_map(|table| table.iter());
     let items = fields.map(|(_, field)| field).chain([key]);
     let spans = Vec::from_iter(items.filter_map(|item| item.span()));
@@ -150,9 +151,9 @@ fn without_key(toml: &str, name: &str) -> String {
     kept
 }
 
-fn checked_name(name: &str) -> Result<&str, Mistake> {
-    match name.trim() {
-        "" => Err(Mistake::new("a name is empty")),
+fn checked_name(written: &str) -> Result<String, Mistake> {
+    match plain_name(written) {
+        name if name.is_empty() => Err(Mistake::new("a name is empty")),
         name if name.contains(char::is_control) => {
             Err(Mistake::new(format!("the name {name:?} has a control character")))
         }

@@ -8,6 +8,7 @@ mod text;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use sha2::{Digest, Sha256};
 
 pub use self::edit::{Added, NewKey, add_key, revoke_key};
@@ -59,6 +60,7 @@ impl Policy {
     }
 
     pub fn key_named(&self, name: &str) -> Option<&Arc<Key>> {
+        let name = plain_name(name);
         self.keys.values().find(|key| key.name == name)
     }
 }
@@ -80,6 +82,11 @@ impl KeyHash {
     pub fn of(secret: &[u8]) -> Self {
         Self(Sha256::digest(secret).into())
     }
+}
+
+/// One spelling for names that look the same: macOS may write an accent apart from its letter.
+fn plain_name(written: &str) -> String {
+    ComposingNormalizerBorrowed::new_nfc().normalize(written.trim()).into()
 }
 
 impl Mistake {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use toml_edit::Document;
+use toml_edit::{Document, Item};
 
 use super::fields::{FileFields, KeyFields, WorkspaceFields};
-use super::{Key, KeyHash, Mistake, Plan, Policy, Surface, Workspace};
+use super::{Key, KeyHash, Mistake, Plan, Policy, Surface, Workspace, plain_name};
 
 const DEFAULT_SHARED_CONCURRENCY: u64 = 8;
 
@@ -22,16 +22,16 @@ pub fn policy(toml: &str) -> Result<Policy, Mistake> {
     let shared = fields.shared_concurrency.map_or(DEFAULT_SHARED_CONCURRENCY, |most| most.0);
     let mut policy = Policy {
         system_prompt: Some(fields.system_prompt.trim()).filter(|it| !it.is_empty()).map(Arc::from),
-        plans: fields.plans,
+        plans: by_name(toml, "plans", fields.plans)?,
         workspaces: BTreeMap::new(),
         keys: BTreeMap::new(),
     };
-    for (name, fields) in fields.workspaces {
+    for (name, fields) in by_name(toml, "workspaces", fields.workspaces)? {
         let workspace = workspace(&name, fields, &policy.plans, shared)
             .map_err(|cause| locate(toml, ["workspaces", &name, "plan"], cause))?;
         policy.workspaces.insert(name, Arc::new(workspace));
     }
-    for (name, fields) in fields.keys {
+    for (name, fields) in by_name(toml, "keys", fields.keys)? {
         let (hash, surface) = (fields.sha256, fields.surface);
         check_unique(hash, &policy).map_err(|it| locate(toml, ["keys", &name, "sha256"], it))?;
         let workspace = workspace_of(&fields, &policy)
@@ -39,6 +39,20 @@ pub fn policy(toml: &str) -> Result<Policy, Mistake> {
         policy.keys.insert(hash, Arc::new(Key { name, hash, surface, workspace }));
     }
     Ok(policy)
+}
+
+fn by_name<T>(
+    toml: &str,
+    section: &str,
+    tables: BTreeMap<String, T>,
+) -> Result<BTreeMap<String, T>, Mistake> {
+    let mut named = BTreeMap::new();
+    for (name, table) in tables.into_iter().map(|(written, table)| (plain_name(&written), table)) {
+        if named.insert(name.clone(), table).is_some() {
+            return Err(locate(toml, [section, &name, ""], format!("{name:?} is there twice")));
+        }
+    }
+    Ok(named)
 }
 
 fn workspace(
@@ -51,7 +65,7 @@ fn workspace(
     Ok(Workspace {
         name: name.into(),
         plan: find("plan", &fields.plan, plans)?.clone(),
-        plan_name: fields.plan.trim().into(),
+        plan_name: plain_name(&fields.plan),
         interval: fields.interval,
         concurrency: fields.concurrency.map_or(fair_share, |most| most.0),
         shared_concurrency,
@@ -75,16 +89,22 @@ fn workspace_of(key: &KeyFields, policy: &Policy) -> Result<Option<Arc<Workspace
 }
 
 pub fn find<'a, T>(kind: &str, name: &str, all: &'a BTreeMap<String, T>) -> Result<&'a T, String> {
-    all.get(name.trim()).ok_or_else(|| {
+    all.get(&plain_name(name)).ok_or_else(|| {
         let known = Vec::from_iter(all.keys());
         format!("there is no {kind} {name:?}: add it, or name one of {known:?}")
     })
 }
 
+/// One that the policy is known to have.
+pub fn table<'a>(document: &'a Document<&str>, section: &str, name: &str) -> &'a Item {
+    let mut tables = document[section].as_table_like().into_iter().flat_map(|all| all.iter());
+    tables.find(|(written, _)| plain_name(written) == name).expect("it has been read").1
+}
+
 /// At the field, or at its table if it is missing.
 fn locate(toml: &str, [section, name, field]: [&str; 3], cause: String) -> Mistake {
     let document = Document::parse(toml).expect("it has been parsed before");
-    let table = &document[section][name];
+    let table = table(&document, section, name);
     let span = table.get(field).unwrap_or(table).span();
     Mistake::at(toml.as_bytes(), span.map_or(0, |span| span.start), cause)
 }

@@ -41,7 +41,9 @@ fn the_way_it_is_saved_changes_nothing() {
     );
 
     let (hash, shouted) = (hash("zoë"), hash("zoë").to_uppercase());
-    let changes: [&[(&str, &str)]; 9] = [
+    let changes: [&[(&str, &str)]; 11] = [
+        &[("= \"équipe", "= \"e\u{301}quipe")],
+        &[(".\"équipe\"", ".e\u{301}quipe"), (".\"Zoë", ".\" Zoe\u{308}")],
         &[("# Für", "\u{feff}# Für"), ("\n", "\r\n")],
         &[("\n", "\r")],
         &[(" = ", "\t=  "), ("]\n", " ]  \n  "), ("\n[", "\n \n  [ ")],
@@ -81,6 +83,7 @@ fn a_mistake_is_named_with_its_line() {
         ("plan = \"team\"", "", 9, "missing field `plan`"),
         ("\"browser\"", "\"metrics\"", 14, "give it none"),
         (&hash("zoë"), "pooled_secret", 16, "64 hex digits"),
+        ("[plans.team]", "[plans.\"team \"]\n[plans.team]", 6, "\"team\" is there twice"),
         ("[plans.team]", &twice, 8, "same hash"),
         ("interval = \"monthly\"", "plan = \"team\"", 11, "duplicate key"),
     ];

@@ -18,7 +18,7 @@ fn adding_and_revoking_leave_the_rest_byte_for_byte() {
         assert!(text.starts_with(&file) && text.contains(&hash(&added.secret)), "{text}");
         assert!(!text.contains(&added.secret) && added.new_workspace_on.is_none());
         assert_eq!(text.matches("\r\n").count() == text.lines().count(), file != plain);
-        assert_eq!(revoke_key(&added.file, "Zoë's \"phone\".").unwrap(), file.as_bytes());
+        assert_eq!(revoke_key(&added.file, "Zoe\u{308}'s \"phone\".").unwrap(), file.as_bytes());
     }
 }
 
