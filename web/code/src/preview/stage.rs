@@ -6,6 +6,7 @@ use web_sys::{HtmlDivElement, HtmlElement, HtmlIFrameElement};
 
 /// Below it nothing could be read, and scrolling serves better.
 const SMALLEST_SCALE: f64 = 0.25;
+const MAX_STEPS: u32 = 4;
 
 pub fn if_shown(stage: NodeRef<Div>) -> Option<HtmlDivElement> {
     stage.get_untracked().filter(|stage| stage.client_width() > 0)
@@ -14,29 +15,32 @@ pub fn if_shown(stage: NodeRef<Div>) -> Option<HtmlDivElement> {
 pub struct Fit {
     frame: HtmlElement,
     stage: Option<HtmlDivElement>,
-    /// The size of the stage that the app has been scaled for.
-    scaled_for: Option<[f64; 2]>,
+    /// Of the stage, when `scale` was found.
+    size: [f64; 2],
+    scale: f64,
+    steps: u32,
 }
 
 impl Fit {
     pub fn new(frame: &HtmlIFrameElement, stage: Option<HtmlDivElement>) -> Self {
-        Self { frame: frame.clone().into(), stage, scaled_for: None }
+        Self { frame: frame.clone().into(), stage, size: [0.0; 2], scale: 1.0, steps: 0 }
     }
 
-    /// It scales once for each size of the stage, since some pages overflow any window.
+    /// Widths and heights, as the app measures them.
     pub fn adjust(&mut self, view: [f64; 2], content: [f64; 2]) {
         let Some(stage) = &self.stage else { return };
         let size = [stage.client_width(), stage.client_height()].map(f64::from);
-        if self.scaled_for.is_some_and(|old| old != size) {
-            self.scaled_for = None;
+        if size != self.size {
+            (self.size, self.steps) = (size, 0);
             self.set_scale(1.0);
         }
-        let is_current =
-            (0..2).all(|axis| size[axis] > 0.0 && (view[axis] - size[axis]).abs() <= 1.0);
-        let scale = (size[0] / content[0].max(1.0)).min(size[1] / content[1].max(1.0));
-        if self.scaled_for.is_none() && is_current && scale < 0.99 {
-            self.scaled_for = Some(size);
-            self.set_scale(scale.max(SMALLEST_SCALE));
+        let is_current = (0..2).all(|axis| (view[axis] * self.scale - size[axis]).abs() <= 2.0);
+        let share = |axis: usize| view[axis] / content[axis].max(1.0);
+        // A page that is still too wide is so in any window. A canvas that grows with it stops.
+        let factor = if self.steps == 0 { share(0).min(share(1)) } else { share(1) };
+        if is_current && self.steps < MAX_STEPS && (f64::EPSILON..0.99).contains(&factor) {
+            self.steps += 1;
+            self.set_scale((self.scale * factor).max(SMALLEST_SCALE));
         }
     }
 
@@ -45,7 +49,8 @@ impl Fit {
         self.frame.set_hidden(self.stage.is_none());
     }
 
-    fn set_scale(&self, scale: f64) {
+    fn set_scale(&mut self, scale: f64) {
+        self.scale = scale;
         _ = HtmlElement::style(&self.frame).set_property("--scale", &scale.to_string());
     }
 }

@@ -26,8 +26,8 @@ pub fn view(sharing: Sharing) -> AnyView {
     let open = RwSignal::new(false);
     let label = move || match sharing.access.get() {
         Access::Private => "Share",
-        Access::Watch => "Open to watch",
-        Access::Drive => "Open to drive",
+        Access::Watch => "Shared: watch",
+        Access::Drive => "Shared: drive",
     };
     let controls = view! {
         <div class="sharing">
