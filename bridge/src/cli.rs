@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use pooled_api::policy::Surface;
 use pooled_protocol::direct::DirectOptions;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::{
@@ -13,9 +14,25 @@ use pooled_protocol::options::{
 };
 use pooled_protocol::pass::Wire;
 use pooled_protocol::tab::BenchSizes;
+use pooled_relay::Network;
 use pooled_room::Hosting;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+/// An upstream server decides these itself. Each of its flags names them, since clap waives a
+/// `requires` whose target has a conflict.
+const OF_A_MODEL_OF_OUR_OWN: [&str; 11] = [
+    "model",
+    "quant",
+    "executor",
+    "threads",
+    "ctx",
+    "gb",
+    "speculate",
+    "open_lending",
+    "devices",
+    "split",
+    "wire",
+];
 
 /// Run a language model on the devices you already own.
 #[derive(Parser)]
@@ -46,6 +63,8 @@ pub enum Command {
     Pull(PullArgs),
     /// List the downloaded models, or remove some
     Cache(CacheArgs),
+    /// Add, list or revoke the API keys of a policy file
+    Keys(KeysArgs),
     /// Measure prefill and decode
     Bench(BenchArgs),
 }
@@ -112,6 +131,12 @@ pub struct RelayArgs {
     /// The certificate's private key (PEM)
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
+    /// Count the clients that this proxy names in X-Forwarded-For; an address or range, repeatable
+    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
+    pub trusted_proxy: Vec<Network>,
+    /// Let this address or range read /metrics, beside this machine; repeatable
+    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
+    pub metrics_from: Vec<Network>,
     #[command(flatten)]
     pub page: PageArgs,
 }
@@ -173,6 +198,38 @@ pub enum CacheAction {
         #[arg(value_name = "MODEL", required = true)]
         models: Vec<ModelName>,
     },
+}
+
+#[derive(Args)]
+pub struct KeysArgs {
+    #[command(subcommand)]
+    pub action: KeysAction,
+    /// The policy file; `add` starts one that does not exist
+    #[arg(long, value_name = "FILE", global = true)]
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum KeysAction {
+    /// Print a new key once, and keep its hash
+    Add {
+        /// What it is for, such as `laptop`
+        name: String,
+        /// Whose allowance it uses; one that does not exist is made
+        #[arg(long, value_name = "NAME")]
+        workspace: Option<String>,
+        /// api, browser for a chat front end, or metrics for Prometheus
+        #[arg(long, default_value = "api", value_parser = |word: &str| Surface::try_from(word.to_owned()))]
+        surface: Surface,
+        /// The plan of a new workspace [default: the only one]
+        #[arg(long, value_name = "NAME", requires = "workspace")]
+        plan: Option<String>,
+    },
+    /// List each key's name, workspace, plan and surface
+    #[command(alias = "ls")]
+    List,
+    /// Remove a key; a running bridge refuses it at once, and ends its requests
+    Revoke { name: String },
 }
 
 #[derive(Args)]
@@ -247,6 +304,26 @@ pub struct RoomArgs {
     pub pool: PoolArgs,
     #[command(flatten)]
     pub links: LinkArgs,
+    #[command(flatten)]
+    pub upstream: UpstreamArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Upstream")]
+pub struct UpstreamArgs {
+    /// Have this OpenAI-compatible server answer, such as vLLM, SGLang or llama-server
+    #[arg(long, value_name = "URL", conflicts_with_all = OF_A_MODEL_OF_OUR_OWN)]
+    pub upstream: Option<String>,
+    /// The server's model, where it has several
+    #[arg(long, value_name = "ID", requires = "upstream", conflicts_with_all = OF_A_MODEL_OF_OUR_OWN)]
+    pub upstream_model: Option<String>,
+    /// The server's key is in this file; it wins over POOLED_UPSTREAM_KEY
+    #[arg(long, value_name = "FILE", requires = "upstream", conflicts_with_all = OF_A_MODEL_OF_OUR_OWN)]
+    pub upstream_key_file: Option<PathBuf>,
+    /// Answers that the server is asked for at once
+    #[arg(long, value_name = "N", requires = "upstream", conflicts_with_all = OF_A_MODEL_OF_OUR_OWN)]
+    #[arg(default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=64))]
+    pub parallel: u32,
 }
 
 #[derive(Args)]
@@ -295,7 +372,7 @@ pub struct ApiArgs {
     /// The API's port; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 8080)]
     pub port: u16,
-    /// The API's address; one that is not loopback needs a token
+    /// The API's address; one that is not loopback needs a token or a policy
     #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK)]
     pub host: IpAddr,
     /// Require the token in this file; it wins over POOLED_TOKEN, which wins over --token
@@ -304,12 +381,15 @@ pub struct ApiArgs {
     /// Require this token; `ps` shows it to others
     #[arg(long)]
     pub token: Option<String>,
+    /// Require this file's keys in place of a token, and hold each to its plan
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
     /// Let pages of this origin call the API; repeatable
     #[arg(long, value_name = "ORIGIN")]
     pub allow_origin: Vec<String>,
-    /// Requests that may wait here
-    #[arg(long, value_name = "N", default_value_t = 8)]
-    pub max_queue: usize,
+    /// Requests that may wait here [default: 8, or all that a policy admits]
+    #[arg(long, value_name = "N")]
+    pub max_queue: Option<usize>,
 }
 
 impl ModelArgs {
@@ -336,6 +416,7 @@ impl RoomArgs {
             open_door: self.open_door,
             open_lending: self.pool.open_lending,
             takes_calls: self.links.direct,
+            saved: None,
         }
     }
 }

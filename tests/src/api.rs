@@ -1,5 +1,6 @@
 //! A client of the bridge.
 
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use reqwest::{Client, Response, StatusCode};
 use serde_json::{Value, json};
 
@@ -20,6 +21,15 @@ pub fn question(text: &str, max_tokens: u32) -> Value {
 impl Api {
     pub fn at(origin: &str) -> Self {
         Self { origin: origin.into(), client: Client::builder().no_proxy().build().unwrap() }
+    }
+
+    pub fn with_key(self, key: &str) -> Self {
+        let headers =
+            HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {key}").parse().unwrap())]);
+        Self {
+            client: Client::builder().no_proxy().default_headers(headers).build().unwrap(),
+            ..self
+        }
     }
 
     pub async fn when_reachable(self) -> Self {
@@ -47,8 +57,12 @@ impl Api {
     }
 
     pub async fn get(&self, path: &str) -> Value {
+        serde_json::from_str(&self.page(path).await).unwrap()
+    }
+
+    pub async fn page(&self, path: &str) -> String {
         let response = self.client.get(format!("{}{path}", self.origin)).send().await;
-        response.unwrap().json().await.unwrap()
+        response.unwrap().text().await.unwrap()
     }
 
     pub async fn post(&self, request: &Value) -> Response {

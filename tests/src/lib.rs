@@ -4,14 +4,17 @@ mod api;
 mod browser;
 mod delay;
 mod hub;
+mod llama;
 pub mod models;
 #[cfg(target_os = "linux")]
 pub mod namespace;
 mod pool;
 mod process;
+mod relays;
 mod screen;
 mod stream;
 mod stun;
+mod upstream;
 
 use std::time::Duration;
 
@@ -19,11 +22,14 @@ pub use api::{Api, question};
 pub use browser::{Browser, Tab};
 pub use delay::delayed;
 pub use hub::{Fault, MockHub};
+pub use llama::LlamaServer;
 pub use pool::{Lender, SHARE_WITH_ALL};
 pub use process::{Exit, Home, Pooled};
+pub use relays::{RelayedRoom, Relays};
 pub use screen::Screen;
 pub use stream::Stream;
 pub use stun::MockStun;
+pub use upstream::{Flavour, MockUpstream, Reply, Setup};
 
 /// Only a hang takes this long, even on a software GPU among other tests.
 const PATIENCE: Duration = Duration::from_secs(240);

@@ -169,6 +169,10 @@ impl Pooled {
         self.first[key].as_str().unwrap_or_else(|| panic!("no {key} in {}", self.first))
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
     pub fn api(&self) -> Api {
         Api::at(self.url("api"))
     }
@@ -181,7 +185,7 @@ impl Pooled {
 
     /// For one that it outlives, such as `STOP`.
     pub async fn send_signal(&self, name: &str) {
-        let id = self.child.id().unwrap().to_string();
+        let id = self.id().to_string();
         Command::new("kill").args(["-s", name, &id]).status().await.unwrap();
     }
 

@@ -6,9 +6,10 @@ use pooled_protocol::tab::SiteMode;
 use pooled_room::loading::Machine;
 
 use super::sharing::{Links, host_url};
+use super::upstream;
 use crate::cli::{HostArgs, Misuse};
 use crate::console::Console;
-use crate::native::{LocalFiles, NativeRoom};
+use crate::native::{Generator, LocalFiles, NativeRoom};
 use crate::signals::interrupted;
 use crate::site::{Doors, Models, Origins, Owner, Serving};
 
@@ -18,6 +19,10 @@ pub async fn run(
     console: &Console,
 ) -> Result<()> {
     let mut interrupted = std::pin::pin!(interrupted()?);
+    let upstream = tokio::select! {
+        upstream = upstream::connect(&args.room.upstream) => upstream?,
+        () = &mut interrupted => return Ok(()),
+    };
     let (secret, options) = (HostSecret::generate(), args.room.options());
     let mut machine = Serving { machine, origin: None };
     let (origins, host_url) = if let Some(relay) = args.relay {
@@ -28,20 +33,21 @@ pub async fn run(
         let models = Models::new(options.model.clone(), SiteMode::BinaryHosts, console);
         machine.origin = Some(models.origin.clone());
         let private = models.router(&secret);
-        let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, private };
+        let owner = Owner::One { secret: &secret, mode: SiteMode::BinaryHosts, api: None, private };
         let origins = Doors::open(&args.page).await?.serve(owner)?;
         let url = host_url(&secret, &origins, &args.room);
         (origins, Some(url))
     };
     let hosting = args.room.hosting(&secret, &origins.local);
     let direct = args.room.links.options();
+    let generator = Generator::new(upstream, machine, options);
     let mut room = tokio::select! {
-        room = NativeRoom::open(hosting, &direct, machine, options, console, host_url.is_some()) => room?,
+        room = NativeRoom::open(hosting, &direct, generator, console, host_url.is_some()) => room?,
         () = &mut interrupted => return Ok(()),
     };
     Links { secret: &secret, origins: &origins, host_url, api: None }.announce(console);
     let outcome = tokio::select! {
-        error = room.failure() => Err(error),
+        outcome = room.run(secret.invite(origins.shared())) => outcome,
         () = interrupted => Ok(()),
     };
     room.close().await;

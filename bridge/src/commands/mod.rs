@@ -5,11 +5,13 @@ mod bridge;
 pub mod cache;
 pub mod host;
 pub mod join;
+pub mod keys;
 pub mod pull;
 pub mod relay;
 pub mod serve;
 mod sharing;
 pub mod up;
+mod upstream;
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! `pooled relay`
 
 use anyhow::Result;
+use pooled_relay::RelayConfig;
 use serde_json::json;
 
 use crate::cli::RelayArgs;
@@ -18,7 +19,11 @@ pub async fn run(args: RelayArgs, console: &Console) -> Result<()> {
         }
         None => Doors::open_at(args.host, args.page.web_port, None).await?,
     };
-    let Origins { local, lan, lan_https } = doors.serve(Owner::Anyone)?;
+    #[cfg(unix)]
+    allow_more_sockets();
+    let (trusted_proxies, metrics_from) = (args.trusted_proxy, args.metrics_from);
+    let config = RelayConfig { trusted_proxies, metrics_from, ..RelayConfig::default() };
+    let Origins { local, lan, lan_https } = doors.serve(Owner::Anyone(config))?;
     let event = json!({
         "event": "listening",
         "page": local,
@@ -30,4 +35,19 @@ pub async fn run(args: RelayArgs, console: &Console) -> Result<()> {
     console.tell(event, &format!("The page and the relay are at {}", origins.join(" and ")));
     interrupted.await;
     Ok(())
+}
+
+/// The usual soft limit of 1024 open files is far below the relay's own cap.
+#[cfg(unix)]
+fn allow_more_sockets() {
+    /// The most that macOS grants.
+    const WANTED: libc::rlim_t = 10_240;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls take a pointer to a live `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < WANTED {
+            limit.rlim_cur = WANTED.min(limit.rlim_max);
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
 }

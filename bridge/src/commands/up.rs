@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::OptionFuture;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::options::ModelName;
@@ -12,9 +12,10 @@ use pooled_room::loading::{self, Machine};
 
 use super::bridge::{Api, Membership};
 use super::sharing::{Links, host_url};
-use crate::cli::{RunIn, UpArgs};
+use super::upstream;
+use crate::cli::{Misuse, RunIn, UpArgs};
 use crate::console::Console;
-use crate::native::{LocalFiles, NativeRoom};
+use crate::native::{Generator, LocalFiles, NativeRoom};
 use crate::signals::interrupted;
 use crate::site::{Doors, Models, Owner, Serving, handover};
 
@@ -23,9 +24,16 @@ pub async fn run(
     machine: impl Machine<Files = LocalFiles> + Send + 'static,
     console: &Console,
 ) -> Result<()> {
-    let interrupted = interrupted()?;
+    let misuse = Misuse("--upstream runs no model in a tab: leave out --run-in browser".into());
+    ensure!(args.room.upstream.upstream.is_none() || args.run_in != RunIn::Browser, misuse);
+    let mut interrupted = std::pin::pin!(interrupted()?);
+    let upstream = tokio::select! {
+        upstream = upstream::connect(&args.room.upstream) => upstream?,
+        () = &mut interrupted => return Ok(()),
+    };
     let (secret, options) = (HostSecret::generate(), args.room.options());
-    let in_browser = args.run_in == RunIn::Browser || (args.run_in == RunIn::Auto && has_display());
+    let prefers_a_tab = args.run_in == RunIn::Auto && upstream.is_none() && has_display();
+    let in_browser = args.run_in == RunIn::Browser || prefers_a_tab;
     let api = Api::bind(args.api, &secret.ticket()).await?;
     let doors = Doors::open(&args.page).await?;
     if let (true, ModelName::Path(path)) = (in_browser, &options.model) {
@@ -40,13 +48,15 @@ pub async fn run(
     let url = host_url(&secret, &doors.origins, &args.room);
     let (opening_path, handover) = handover::once(url.clone());
     let private = models.clone().router(&secret).merge(handover);
-    let origins = doors.serve(Owner::One { secret: &secret, mode, private })?;
+    let origins =
+        doors.serve(Owner::One { secret: &secret, mode, api: Some(api.address()), private })?;
     let machine = Serving { machine, origin: Some(models.origin.clone()) };
     let mut room = None;
     if !in_browser {
         let hosting = args.room.hosting(&secret, &origins.local);
         let direct = args.room.links.options();
-        room = Some(NativeRoom::open(hosting, &direct, machine, options, console, true).await?);
+        let generator = Generator::new(upstream, machine, options);
+        room = Some(NativeRoom::open(hosting, &direct, generator, console, true).await?);
     } else if args.room.model.model.is_some() {
         // The download need not wait for the tab.
         let limit = Limit::of_host(&options);
@@ -60,9 +70,10 @@ pub async fn run(
     }
 
     let until = async |_| {
+        let hosting = room.as_mut().map(|room| room.run(secret.invite(origins.shared())));
         tokio::select! {
             () = interrupted => Ok(()),
-            Some(error) = OptionFuture::from(room.as_mut().map(NativeRoom::failure)) => Err(error),
+            Some(outcome) = OptionFuture::from(hosting) => outcome,
         }
     };
     let (invite, key) = (secret.invite(&origins.local), secret.bridge_key());

@@ -10,6 +10,7 @@ mod machine;
 mod network;
 mod room;
 mod supplies;
+mod upstream;
 
 pub use cache::HubCache;
 pub use direct::direct_channel;
@@ -19,7 +20,7 @@ pub use lender::NativeLender;
 pub use lent::LentFolder;
 pub use machine::{Computer, inspect, repaired, total_memory};
 pub use network::TokioNetwork;
-pub use room::NativeRoom;
+pub use room::{Generator, NativeRoom};
 
 /// Runs a future that may block, and need not be `Send`, on a thread of its own. The result is
 /// `None` if it panics.

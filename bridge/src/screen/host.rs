@@ -128,6 +128,10 @@ impl HostScreen {
             ModelState::Preparing { progress, .. } => self.console.progress(*progress),
             ModelState::Short { id, problem } => self.on_short(id, problem),
             ModelState::Ready(model) => self.on_ready(model),
+            // It is watched until it returns.
+            ModelState::Failed(problem) if problem.code == Code::UpstreamFailed => {
+                self.console.problem(problem);
+            }
             ModelState::Failed(problem)
                 if self.has_been_ready && self.has_page && problem.code != Code::Internal =>
             {

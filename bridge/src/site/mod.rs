@@ -18,6 +18,7 @@ use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
 pub use models::Models;
 pub use origin::Serving;
+use pooled_protocol::agents::ApiAddress;
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::tab::{Site, SiteMode};
 use pooled_relay::RelayConfig;
@@ -48,11 +49,12 @@ pub struct Origins {
 
 /// Whose rooms the site serves.
 pub enum Owner<'a> {
-    Anyone,
+    Anyone(RelayConfig),
     /// With `SiteMode::TabHosts` or `SiteMode::BinaryHosts`.
     One {
         secret: &'a HostSecret,
         mode: SiteMode,
+        api: Option<ApiAddress>,
         /// For the host alone.
         private: Router,
     },
@@ -115,16 +117,22 @@ impl Origins {
 }
 
 fn router(owner: Owner, origins: &Origins) -> Router {
-    let (mode, only_room) = match &owner {
-        Owner::Anyone => (SiteMode::Public, None),
-        Owner::One { secret, mode, .. } => (*mode, Some(secret.ticket().room)),
+    let (mode, relay, api) = match &owner {
+        Owner::Anyone(relay) => (SiteMode::Public, relay.clone(), None),
+        Owner::One { secret, mode, api, .. } => {
+            let only_room = Some(secret.ticket().room);
+            (*mode, RelayConfig { only_room, ..RelayConfig::default() }, api.clone())
+        }
     };
-    let site = Site { mode, hub: hub_endpoint(), invite_origin: origins.lan.clone() };
+    let site = Site { mode, hub: hub_endpoint(), invite_origin: origins.lan.clone(), api };
+    // For a guest on plain http who wants to lend its GPU.
+    let secure_origin = origins.lan_https.clone().unwrap_or_default();
     let router = assets::router(&site)
         .route("/site.json", get(async || Json(site)))
-        .merge(pooled_relay::router(RelayConfig { only_room, ..RelayConfig::default() }));
+        .route("/secure-origin", get(async || secure_origin))
+        .merge(pooled_relay::router(relay));
     match owner {
-        Owner::Anyone => router,
+        Owner::Anyone(_) => router,
         Owner::One { private, .. } => {
             router.merge(private).layer(middleware::from_fn(guard::own_pages_only))
         }

@@ -1,12 +1,16 @@
 //! Holds Pooled to its targets, beside other engines where they are installed. The arguments name
 //! the parts to run, and `full` adds the slow cases. See `docs/performance.md`.
 
+mod admission;
 mod contests;
 mod interfaces;
+mod page;
 mod peers;
 mod pooling;
+mod relays;
 mod score;
 mod speculation;
+mod upstream;
 
 use std::env;
 use std::process::ExitCode;
@@ -20,19 +24,25 @@ use self::contests::Place;
 use self::peers::Peers;
 use self::score::{Goal, Row, Score};
 
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 19] = [
     "native",
     "tab",
     "vulkan",
     "webgpu",
     "speculation",
     "interfaces",
+    "admission",
     "ready",
     "sizes",
+    "long-chat",
+    "hidden-tab",
     "hops",
     "slow-ring",
     "pipelining",
     "pauses",
+    "idle-rooms",
+    "failover",
+    "upstream",
     "gpu",
 ];
 
@@ -67,12 +77,18 @@ async fn main() -> ExitCode {
             "webgpu" => round.contests(Place::WebGpu).await,
             "speculation" => round.speculation().await,
             "interfaces" => round.interfaces().await,
+            "admission" => round.admission().await,
             "ready" => round.ready().await,
             "sizes" => round.sizes().await,
+            "long-chat" => round.long_chat().await,
+            "hidden-tab" => round.hidden_tab().await,
             "hops" => round.hops().await,
             "slow-ring" => round.slow_ring().await,
             "pipelining" => round.pipelining().await,
             "pauses" => round.pauses().await,
+            "idle-rooms" => round.idle_rooms().await,
+            "failover" => round.failover().await,
+            "upstream" => round.upstream().await,
             _ => round.real_gpu().await,
         }
         eprintln!("`{part}` took {:.0} s", start.elapsed().as_secs_f64());

@@ -5,7 +5,7 @@ use pooled_tests::{Home, Pooled, patiently};
 use serde_json::json;
 use tokio::process::Command;
 
-async fn run(pooled: Pooled, checks: &str) {
+pub async fn run(pooled: Pooled, checks: &str) {
     let api = pooled.api().when_reachable().await;
     let folder = std::env::var("POOLED_TEST_NODE").expect("`./dev test` installs the SDKs");
     let mut node = Command::new("node");
