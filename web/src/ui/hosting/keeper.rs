@@ -25,7 +25,6 @@ const FULL: &str = "This browser's storage is full, so the latest of the chat is
 #[derive(Clone)]
 pub struct Recalled {
     id: String,
-    rooms: Option<Rc<Rooms>>,
     stored: Result<Option<Rc<Stored>>, Failure>,
 }
 
@@ -47,9 +46,9 @@ pub enum Task {
     Erase,
 }
 
+/// It opens the database for each task, so that saving resumes after the site's data was cleared.
 struct Writer {
     id: String,
-    rooms: Rc<Rooms>,
     ledger: Ledger,
     /// Why the room's stored copy could not be read. While that copy is there, nothing is written.
     unread: Option<Failure>,
@@ -57,9 +56,9 @@ struct Writer {
 
 impl Recalled {
     pub async fn of(secret: &HostSecret) -> Self {
-        let (id, rooms) = (secret.ticket().room.to_string(), Rooms::open().await.map(Rc::new));
-        let stored = async { Ok(rooms.clone()?.read(&id).await?.map(Rc::new)) }.await;
-        Self { id, rooms: rooms.ok(), stored }
+        let id = secret.ticket().room.to_string();
+        let stored = async { Ok(Rooms::open().await?.read(&id).await?.map(Rc::new)) }.await;
+        Self { id, stored }
     }
 
     pub fn stored(&self) -> Option<&Stored> {
@@ -71,10 +70,9 @@ impl Keeper {
     /// With `secret`, a new tab can reopen the room.
     pub fn start(self, recalled: Recalled, secret: Option<&HostSecret>, host_name: String) {
         let ledger = Ledger::new(secret, host_name, recalled.stored().cloned());
-        let Recalled { id, rooms, stored } = recalled;
+        let Recalled { id, stored } = recalled;
         self.failure.set(stored.clone().err());
-        let Some(rooms) = rooms else { return };
-        let mut writer = Writer { id, rooms, ledger, unread: stored.err() };
+        let mut writer = Writer { id, ledger, unread: stored.err() };
         let (sender, mut tasks) = unbounded();
         self.tasks.set_value(Some(sender));
         spawn_local(async move {
@@ -146,9 +144,9 @@ impl Writer {
             Task::Store(save) => self.ledger.apply(save),
             Task::CatchUp => {}
             Task::Carry(earlier) => return self.carry(&earlier).await,
-            Task::Erase => return self.rooms.delete(&self.id).await,
+            Task::Erase => return Rooms::open().await?.delete(&self.id).await,
         }
-        match (self.rooms.write(&self.id, &mut self.ledger, None).await, &self.unread) {
+        match (Rooms::open().await?.write(&self.id, &mut self.ledger, None).await, &self.unread) {
             (Err(Failure::Overtaken), Some(unread)) => Err(unread.clone()),
             (outcome, _) => outcome.inspect(|()| self.unread = None),
         }
@@ -156,13 +154,14 @@ impl Writer {
 
     async fn carry(&mut self, id: &str) -> Result<(), Failure> {
         self.unread.clone().map_or(Ok(()), Err)?;
-        let (Some(today), Some(earlier)) = (self.ledger.room(), self.rooms.read(id).await?) else {
+        let rooms = Rooms::open().await?;
+        let (Some(today), Some(earlier)) = (self.ledger.room(), rooms.read(id).await?) else {
             return Ok(());
         };
         let mut ledger = self.ledger.clone();
         saved::carry(today, earlier.room()).into_iter().for_each(|save| ledger.apply(save));
         // What could not be read cannot be carried, and so stays.
-        self.rooms.write(&self.id, &mut ledger, Some(id).filter(|_| earlier.gaps() == 0)).await?;
+        rooms.write(&self.id, &mut ledger, Some(id).filter(|_| earlier.gaps() == 0)).await?;
         // The room in the Worker is now behind its stored copy.
         Err(Failure::Overtaken)
     }

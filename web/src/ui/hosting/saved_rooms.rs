@@ -16,8 +16,8 @@ use crate::ui::room::Room;
 use crate::wording;
 
 const REOPENING: &str = "A room comes back with its invite, members, settings and chat.";
-const CARRYING: &str = "Its chat and settings move into this room. Guests see the last of what \
-                        everyone saw, and only you see what was private.";
+const CARRYING: &str = "To continue one moves its chat and settings into this room. Guests see \
+                        the last of what everyone saw, and only you see what was private.";
 const DELETION: Confirmation = Confirmation {
     title: "Delete this room?",
     consequence: "Its chat, its settings and its invite are gone for good, unless a tab still \
@@ -133,6 +133,8 @@ pub fn offer(room: Room, hosting: Hosting) -> AnyView {
                 let is_busy = move || keeper.is_busy();
                 Some(view! { <button class="carry small primary" disabled=is_busy on:click=carry>"Continue"</button> }.into_any())
             }
+            // On a public relay, the screen before the room has listed the others.
+            Err(_) if mode == SiteMode::Public && *id != *own.read_value() => return None,
             Err(_) => None,
         };
         Some(saved.row(entry, action, move || keeper.order(Task::CatchUp)))
@@ -145,7 +147,7 @@ pub fn offer(room: Room, hosting: Hosting) -> AnyView {
     let offer = move || {
         let rows =
             is_offered.get().then(|| saved.entries.read().iter().filter_map(row).collect())?;
-        let list = saved.list("Continue an earlier chat", CARRYING, rows)?;
+        let list = saved.list("Earlier chats", CARRYING, rows)?;
         let decline = move |_| is_declined.set(true);
         Some(view! {
             <div id="earlier">
