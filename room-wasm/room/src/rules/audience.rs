@@ -1,6 +1,7 @@
 //! Who is sent which text: the chat's, and that of API requests. What is hidden is not sent.
 
-use pooled_protocol::chat::{ChatUpdate, Exchange, ExchangeId, Thread};
+use pooled_protocol::chat::{ChatUpdate, Conclusion, Exchange, ExchangeId, Thread};
+use pooled_protocol::event::Ending;
 use pooled_protocol::frame::ToMember;
 use pooled_protocol::limits::{HISTORY_FOR_LATECOMERS, MAX_REPLAY_BYTES};
 use pooled_protocol::link::LinkId;
@@ -80,13 +81,23 @@ impl Room {
     pub(super) fn show_api_request(&mut self, request: &ApiRequestView) {
         let readers = self.screens().map(|(link, member)| (link, self.may_read_api(member)));
         for (link, may_read) in Vec::from_iter(readers) {
-            let mut view = Box::new(request.clone());
-            view.text.take_if(|_| !may_read);
-            self.send(link, ToMember::ApiRequest(view));
+            let view = if may_read { request.clone() } else { without_text(request) };
+            self.send(link, ToMember::ApiRequest(Box::new(view)));
         }
     }
 
     fn sees(&self, member: &Member, exchange: &Exchange) -> bool {
         exchange.id >= member.since && self.may_read(member, exchange.asker, exchange.audience)
     }
+}
+
+/// A stop string is the request's text too, and a failure's message may quote some.
+fn without_text(request: &ApiRequestView) -> ApiRequestView {
+    let mut view = ApiRequestView { text: None, ..request.clone() };
+    match &mut view.conclusion {
+        Some(Conclusion::Answered { ending: Ending::Stop(text), .. }) => text.clear(),
+        Some(Conclusion::Failed(problem)) => problem.message.clear(),
+        _ => {}
+    }
+    view
 }

@@ -44,7 +44,7 @@ impl Room {
         let count = prompt.alone()?.count();
         let excerpt = prompt.question.chars().take(EXCERPT_CHARS).collect();
         let audience = self.taken_up(&wish).map_or(audience, |earlier| earlier.audience);
-        self.queue.push(asker, (link, id), Work::Chat { wish, audience }, excerpt)?;
+        self.queue_turn(asker, (link, id), Work::Chat { wish, audience }, excerpt)?;
         self.reply(link, id, Event::Accepted(count));
         self.changed = true;
         Ok(())
@@ -64,10 +64,11 @@ impl Room {
     ) -> Result<(Task, Shown), Problem> {
         let (prompt, audience) = self.prompt_for(turn.asker, wish, audience)?;
         let id = wish.exchange().unwrap_or(self.chat.next_id);
-        let thread = || self.chat.transcript.thread(prompt.thread);
-        let history = Vec::from_iter(thread().filter(|past| past.id != id));
+        let thread = self.chat.transcript.thread(prompt.thread);
+        let history = Vec::from_iter(thread.filter(|past| past.id != id));
         // What has left the prompt stays out, or each question would be a new prefill.
-        let remembered = thread().next_back().map_or(id, |last| last.memory_from);
+        let last_answered = history.iter().rfind(|past| !past.answer.is_empty());
+        let remembered = last_answered.map_or(ExchangeId(0), |last| last.memory_from);
         let gone = history.partition_point(|past| past.id < remembered);
         let (task, left_out) = prompt.fitted(&history[gone..])?;
         let goes_on = self.taken_up(wish).filter(|_| !prompt.begun.is_empty());
@@ -89,6 +90,14 @@ impl Room {
         self.update_chat(id, &ChatUpdate::Exchange(Box::new(exchange)));
         self.save_exchange(id);
         Ok((task, Shown::Chat(id)))
+    }
+
+    /// An upstream has refused the prompt of this exchange, which was estimated to fit.
+    pub(super) fn on_chat_overflow(&mut self, id: ExchangeId, limit: u32) {
+        // A question that is too long by itself says nothing of the estimate.
+        if self.chat.transcript.get(id).is_some_and(|exchange| exchange.memory_from != id) {
+            self.model.distrust_estimate(limit);
+        }
     }
 
     pub(super) fn new_chat(&mut self, by: MemberId, role: Role) -> Result<(), Problem> {

@@ -41,7 +41,7 @@ impl Prompt<'_> {
 
     /// For the prompt, so that the answer has room.
     fn budget(&self) -> Option<u32> {
-        let context = self.model.context()?;
+        let context = self.model.chat_context()?;
         let answer = self.settings.answer_tokens.filter(|_| !self.settings.thinking);
         Some(context - answer.unwrap_or(u32::MAX).min(context / 4))
     }

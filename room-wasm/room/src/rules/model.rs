@@ -41,8 +41,8 @@ impl ModelSlot {
         Err(Problem::new(Code::NotReady, message))
     }
 
-    pub fn distrust_estimate(&mut self) {
-        self.open.iter_mut().for_each(|(ready, _)| ready.distrust_estimate());
+    pub fn distrust_estimate(&mut self, limit: u32) {
+        self.open.iter_mut().for_each(|(ready, _)| ready.distrust_estimate(limit));
     }
 
     fn id(&self) -> String {

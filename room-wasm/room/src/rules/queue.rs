@@ -67,27 +67,31 @@ impl Queue {
         Self { running: Vec::new(), waiting: VecDeque::new(), places: 1, last_id }
     }
 
-    pub fn push(
+    pub fn new_turn(
         &mut self,
         asker: MemberId,
         (link, request): (LinkId, RequestId),
         work: Work,
         excerpt: String,
-    ) -> Result<(), Problem> {
-        let own = self.waiting.iter().filter(|turn| turn.asker == asker).count();
+    ) -> Turn {
+        self.last_id.0 += 1;
+        Turn { id: self.last_id, asker, link, request, work, excerpt, told_ahead: None }
+    }
+
+    /// Whether `turn` may wait.
+    pub fn check_line(&self, turn: &Turn) -> Result<(), Problem> {
         // A bridge keeps as many requests in flight as can run.
-        if own >= MAX_WAITING_PER_MEMBER.max(self.places) {
+        let in_flight = if turn.is_api() { self.places } else { 0 };
+        let own = self.waiting.iter().filter(|other| other.asker == turn.asker).count();
+        if own >= MAX_WAITING_PER_MEMBER.max(in_flight) {
             let message = format!("{own} questions of yours are waiting: wait, or cancel one.");
             return Err(Problem::new(Code::MemberLimit, message));
         }
         let waiting = self.waiting.len();
-        if waiting >= MAX_WAITING.max(self.places) {
+        if waiting >= MAX_WAITING {
             let message = format!("{waiting} questions are waiting: ask again in a moment.");
             return Err(Problem::new(Code::QueueFull, message));
         }
-        self.last_id.0 += 1;
-        let id = self.last_id;
-        self.waiting.push_back(Turn { id, asker, link, request, work, excerpt, told_ahead: None });
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use pooled_generate::{Job, Prompter};
 use pooled_protocol::event::Count;
 use pooled_protocol::invite::PublicKey;
+use pooled_protocol::limits::MIN_ANSWER_TOKENS;
 use pooled_protocol::model::SamplingDefaults;
 use pooled_protocol::problem::Problem;
 use pooled_protocol::request::{Message, Request};
@@ -22,6 +23,8 @@ pub enum Ready {
     Upstream {
         context: Option<u32>,
         tokens_in_1000_bytes: u32,
+        /// What the server has named in refusing a chat.
+        refused_above: Option<u32>,
     },
 }
 
@@ -33,7 +36,7 @@ pub enum Task {
 
 impl Ready {
     pub fn upstream(context: Option<u32>) -> Self {
-        Self::Upstream { context, tokens_in_1000_bytes: TOKENS_IN_1000_BYTES }
+        Self::Upstream { context, tokens_in_1000_bytes: TOKENS_IN_1000_BYTES, refused_above: None }
     }
 
     pub fn context(&self) -> Option<u32> {
@@ -41,6 +44,11 @@ impl Ready {
             Self::Own { context, .. } => Some(context),
             Self::Upstream { context, .. } => context,
         }
+    }
+
+    pub fn chat_context(&self) -> Option<u32> {
+        let Self::Upstream { context, refused_above, .. } = *self else { return self.context() };
+        context.into_iter().chain(refused_above).min()
     }
 
     /// An estimate is held to the request's own ceiling alone: the server judges the context.
@@ -60,9 +68,16 @@ impl Ready {
     }
 
     /// The server has refused a chat that was estimated to fit, so the next keeps less.
-    pub fn distrust_estimate(&mut self) {
-        if let Self::Upstream { tokens_in_1000_bytes, .. } = self {
-            *tokens_in_1000_bytes = (*tokens_in_1000_bytes * 2).min(1_000);
+    pub fn distrust_estimate(&mut self, limit: u32) {
+        let was_known = self
+            .chat_context()
+            .is_some_and(|context| context <= limit.saturating_add(MIN_ANSWER_TOKENS));
+        match self {
+            Self::Upstream { tokens_in_1000_bytes: rate, .. } if was_known => {
+                *rate = (*rate * 2).min(1_000);
+            }
+            Self::Upstream { refused_above, .. } => *refused_above = Some(limit),
+            Self::Own { .. } => {}
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Uncounted {
     pub id: RequestId,
     /// The client and its request, if it is to be queued.
     queued: Option<(String, Box<Request>)>,
+    /// It has had its last reply. The server still counts it, so it keeps its place.
+    has_ended: bool,
 }
 
 impl Room {
@@ -61,7 +63,10 @@ impl Room {
             (Ready::Upstream { .. }, client) => {
                 request.check()?;
                 let queued = client.map(|client| (client, request.clone()));
-                self.have_counted(Uncounted { asker: asker.id, link, id, queued }, request)
+                self.have_counted(
+                    Uncounted { asker: asker.id, link, id, queued, has_ended: false },
+                    request,
+                )
             }
         }
     }
@@ -71,7 +76,9 @@ impl Room {
         ticket: u64,
         outcome: Result<(Count, Vec<String>), Problem>,
     ) {
-        let Some(Uncounted { link, id, queued, .. }) = self.counting.open.remove(&ticket) else {
+        let Some(Uncounted { link, id, queued, has_ended: false, .. }) =
+            self.counting.open.remove(&ticket)
+        else {
             return;
         };
         let outcome = outcome.and_then(|(count, warnings)| {
@@ -91,8 +98,12 @@ impl Room {
     }
 
     pub(super) fn end_counts(&mut self, chosen: impl Fn(&Uncounted) -> bool, problem: &Problem) {
-        let ended = self.counting.open.extract_if(.., |_, uncounted| chosen(uncounted));
-        for (_, Uncounted { link, id, .. }) in Vec::from_iter(ended) {
+        let ended = self.counting.open.values_mut().filter(|it| !it.has_ended && chosen(it));
+        let ended = ended.map(|uncounted| {
+            (uncounted.has_ended, uncounted.queued) = (true, None);
+            (uncounted.link, uncounted.id)
+        });
+        for (link, id) in Vec::from_iter(ended) {
             self.reply(link, id, Event::Failed(problem.clone()));
         }
     }
@@ -119,11 +130,12 @@ impl Room {
         task: Task,
         warnings: Vec<String>,
     ) -> Result<(), Problem> {
-        let asker = self.roster.on_link_mut(link).expect("requests come from members");
+        let asker = self.roster.on_link(link).expect("requests come from members");
         let (count, is_api) = (task.count(), asker.role == Some(Role::Bridge));
         let work = Work::Request { task: Some(task), client: label(client), is_api };
-        self.queue.push(asker.id, (link, id), work, excerpt)?;
-        asker.requests += u32::from(is_api);
+        let asker = asker.id;
+        self.queue_turn(asker, (link, id), work, excerpt)?;
+        self.roster.get_mut(asker).expect("it was found").requests += u32::from(is_api);
         warnings.into_iter().for_each(|warning| self.reply(link, id, Event::Warning(warning)));
         self.reply(link, id, Event::Accepted(count));
         self.changed = true;

@@ -12,6 +12,22 @@ use super::{Room, forbidden};
 use crate::runner::{Order, UpstreamOrder};
 
 impl Room {
+    pub(super) fn queue_turn(
+        &mut self,
+        asker: MemberId,
+        request: (LinkId, RequestId),
+        work: Work,
+        excerpt: String,
+    ) -> Result<(), Problem> {
+        let turn = self.queue.new_turn(asker, request, work, excerpt);
+        // Chat questions can fill the line while an upstream has places free.
+        if self.queue.running.len() >= self.queue.places || !self.may_begin(&turn) {
+            self.queue.check_line(&turn)?;
+        }
+        self.queue.waiting.push_back(turn);
+        Ok(())
+    }
+
     pub(super) fn stop(&mut self, id: TurnId, by: MemberId, role: Role) -> Result<(), Problem> {
         let Some((turn, _)) = self.queue.turns().find(|(turn, _)| turn.id == id) else {
             return Ok(());
@@ -64,7 +80,9 @@ impl Room {
 
     pub(super) fn on_generated(&mut self, id: TurnId, event: Event) {
         let Some(running) = self.queue.running_mut(id) else { return };
-        let (before, is_chat) = (running.state, running.turn.is_chat());
+        let before = running.state;
+        let exchange =
+            if let Shown::Chat(exchange) = running.shown { Some(exchange) } else { None };
         match &event {
             &Event::Prefill { done, total } if done < total => {
                 running.state = TurnState::Reading { done, total };
@@ -85,8 +103,8 @@ impl Room {
         self.changed |= has_moved || is_last;
         match failure {
             Some(problem @ Problem { code: Code::GpuLost, .. }) => self.fail_model(problem),
-            Some(Problem { code: Code::ContextFull { .. }, .. }) if is_chat => {
-                self.model.distrust_estimate();
+            Some(Problem { code: Code::ContextFull { limit, .. }, .. }) => {
+                exchange.into_iter().for_each(|exchange| self.on_chat_overflow(exchange, limit));
             }
             _ => {}
         }

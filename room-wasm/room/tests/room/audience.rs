@@ -1,12 +1,14 @@
 //! What is hidden from a member is in no frame that it is sent.
 
 use pooled_protocol::chat::Wish;
+use pooled_protocol::event::{Ending, Event, Usage};
 use pooled_protocol::frame::{Kind, ToHost, ToMember};
 use pooled_protocol::invite::DeviceKey;
 use pooled_protocol::link::LinkId;
-use pooled_protocol::problem::Code;
+use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::settings::{Audience, Style};
 use pooled_protocol::view::ApiRequestView;
+use pooled_room::runner::Report;
 
 use crate::table::{HOST, Table};
 
@@ -150,4 +152,18 @@ fn code_modes_text_and_the_hosts_system_prompt_reach_no_other_screen() {
     table.finish();
     assert!(!table.has_heard(HOST, "secret project") && !table.has_heard(bob, "secret"));
     assert!(table.has_heard(HOST, "house rules") && !table.has_heard(bob, "house rules"));
+}
+
+#[test]
+fn how_an_api_request_ended_quotes_none_of_it() {
+    let (mut table, guest, _) = with_audience(Audience::Everyone);
+    let bridge = table.bridge();
+    let stopped = Event::Finished { choice: 0, ending: Ending::Stop("secret".into()) };
+    let failed = Event::Failed(Problem::new(Code::BadRequest, "The grammar `secret` is wrong."));
+    for events in [vec![stopped, Event::Done(Usage::default())], vec![failed]] {
+        table.ask(bridge, "Hi");
+        events.into_iter().for_each(|event| table.report(Report::Event(event)));
+        assert!(api_requests(&table, guest).pop().unwrap().conclusion.is_some());
+    }
+    assert!(table.has_heard(HOST, "secret") && !table.has_heard(guest, "secret"));
 }

@@ -142,3 +142,13 @@ fn the_settings_shape_the_chats_requests_alone() {
     table.configure(|settings| settings.answer_tokens = Some(0));
     assert_eq!(table.refusal(HOST), Some(Code::BadRequest));
 }
+
+#[test]
+fn a_long_question_that_is_taken_back_costs_no_memory() {
+    let mut table = Table::ready();
+    table.exchange(HOST, "remember me", "yes");
+    table.exchange(HOST, &"long ".repeat(350), "");
+    assert!(!table.prompt().contains("remember me"));
+    table.wish(HOST, Wish::Edit(table.screen(HOST)[1].id, "short".into()));
+    assert!(table.prompt().contains("remember me"));
+}

@@ -12,13 +12,13 @@ use crate::table::{CONTEXT, HOST, Table};
 
 fn room(parallel: u32) -> Table {
     let mut table = Table::new(true);
-    announce(&mut table, parallel);
+    announce(&mut table, parallel, Some(CONTEXT));
     table
 }
 
-fn announce(table: &mut Table, parallel: u32) {
+fn announce(table: &mut Table, parallel: u32, context: Option<u32>) {
     let (id, device) = ("m".into(), "a server".into());
-    let view = ModelView { id, context: Some(CONTEXT), device, notices: Vec::new() };
+    let view = ModelView { id, context, device, notices: Vec::new() };
     table.report(Report::Upstream(UpstreamReport::Model(UpstreamView { parallel }, Ok(view))));
 }
 
@@ -110,20 +110,51 @@ fn a_request_that_is_withdrawn_while_it_is_counted_never_runs() {
     assert!(forwarded(&table).is_empty());
 }
 
-#[test]
-fn a_chat_that_the_server_finds_too_long_keeps_less_the_next_time() {
-    let mut table = room(1);
-    for number in 0..12 {
+/// The messages of the prompt that follows a refused `question`, and that is sent in its place.
+fn kept_after_refusal(context: Option<u32>, exchanges: usize, question: &str) -> usize {
+    let mut table = Table::new(true);
+    announce(&mut table, 1, context);
+    for number in 0..exchanges {
         table.chat(HOST, &"q".repeat(300));
         let turn = forwarded(&table)[number].0;
         answer(&mut table, turn, "a");
     }
-    table.chat(HOST, "now");
-    let (turn, refused) = forwarded(&table).pop().unwrap();
+    table.chat(HOST, question);
+    let (turn, _) = forwarded(&table).pop().unwrap();
     end(&mut table, turn, Event::Failed(Problem::context_full(3_000, CONTEXT)));
-    table.wish(HOST, Wish::Regenerate(table.screen(HOST)[12].id));
-    assert!(forwarded(&table)[13].1.messages.len() < refused.messages.len() / 2);
-    assert!(table.screen(HOST)[12].forgotten > 0);
+    table.wish(HOST, Wish::Edit(table.screen(HOST)[exchanges].id, "now".into()));
+    forwarded(&table).pop().unwrap().1.messages.len()
+}
+
+#[test]
+fn a_chat_that_the_server_finds_too_long_keeps_less_the_next_time() {
+    assert_eq!(kept_after_refusal(Some(CONTEXT), 12, "now"), 9);
+    assert_eq!(kept_after_refusal(None, 30, "now"), 19);
+    assert_eq!(kept_after_refusal(Some(CONTEXT), 12, &"too long ".repeat(2_000)), 25);
+}
+
+#[test]
+fn waiting_chat_questions_keep_no_request_from_a_free_place() {
+    let mut table = room(16);
+    for _ in 0..5 {
+        let guest = table.person();
+        (0..5).for_each(|_| _ = table.chat(guest, "Hi"));
+        assert_eq!(table.refusal(guest), Some(Code::MemberLimit));
+    }
+    let bridge = table.bridge();
+    table.ask(bridge, "Hi");
+    counted(&mut table, 5);
+    assert_eq!((table.refusal(bridge), forwarded(&table).len()), (None, 2));
+}
+
+#[test]
+fn counts_that_were_cancelled_hold_their_places_until_the_server_is_done() {
+    let mut table = room(1);
+    for _ in 0..100 {
+        let id = table.count(HOST, "Hi");
+        table.send(HOST, ToHost::Cancel { id });
+    }
+    assert_eq!((table.orders.len(), table.refusal(HOST)), (65, Some(Code::MemberLimit)));
 }
 
 #[test]
@@ -137,7 +168,7 @@ fn the_room_is_not_ready_while_the_server_is_away_and_takes_no_other_model() {
     assert_eq!(table.refusal(HOST), Some(Code::Forbidden));
     table.chat(HOST, "Hi");
     assert_eq!(table.refusal(HOST), Some(Code::NotReady));
-    announce(&mut table, 1);
+    announce(&mut table, 1, Some(CONTEXT));
     table.chat(HOST, "Hi");
     assert_eq!(forwarded(&table).len(), 1);
 }
