@@ -13,6 +13,9 @@ use super::{Bundle, css};
 
 /// Each costs the sandbox a file. Further ones stay inline, where their errors have no line.
 const MAX_INLINE_SCRIPTS: usize = 64;
+/// Each import is compared with all of them.
+const MAX_ALIASES: usize = 64;
+const MAX_ALIAS_BYTES: usize = 1_024;
 const MEDIA: [&str; 7] = ["script", "img", "audio", "video", "source", "track", "input"];
 
 #[derive(Default)]
@@ -56,7 +59,7 @@ pub fn rewrite(source: &mut Source, bundle: &mut Bundle) {
             {
                 // As a file of its own, with the page's line numbers, its errors can be placed.
                 let key = format!("{}:{scripts}", source.path);
-                bundle.add_script(&key, &("\n".repeat(source.line() - 1) + text), source.files);
+                bundle.add_script(&key, source.line(), text, source.files);
                 scripts += 1;
                 tag.attributes
                     .retain(|(name, _)| kind == "module" || name != "defer" && name != "async");
@@ -77,6 +80,9 @@ fn add_aliases(source: &mut Source, json: &str, bundle: &mut Bundle) {
     };
     let folder = source.path.rsplit_once('/').map_or("", |(folder, _)| folder);
     for (name, address) in imports {
+        if bundle.aliases.len() == MAX_ALIASES || address.len() > MAX_ALIAS_BYTES {
+            return source.report("The import map is too large for a preview.");
+        }
         let is_relative = scheme(&address).is_none() && !address.starts_with('/');
         let address = match folder {
             _ if !is_relative => address,

@@ -46,6 +46,8 @@ pub struct Resource {
     data: String,
     /// Of a page, style sheet or script: text, a path, text and so on.
     pub pieces: Vec<String>,
+    /// What an inline script is to be preceded by, to have its page's line numbers.
+    pub blank_lines: usize,
     /// The files that are loaded with it.
     pub needs: Vec<String>,
     /// The console's errors once it is loaded.
@@ -68,7 +70,7 @@ impl Bundle {
 
     pub fn with_snippet(folder: &Folder, code: &str) -> Self {
         let mut bundle = Self::of(folder);
-        bundle.add_script(SNIPPET, code, folder.files());
+        bundle.add_script(SNIPPET, 1, code, folder.files());
         bundle
     }
 
@@ -92,10 +94,14 @@ impl Bundle {
         source.finish()
     }
 
-    fn add_script(&mut self, key: &str, code: &str, files: &Files) {
-        let mut source = Source::new(key.split(':').next().unwrap_or(key), code, files);
+    fn add_script(&mut self, key: &str, line: usize, code: &str, files: &Files) {
+        let path = key.split(':').next().unwrap_or(key);
+        let mut source = Source::new(path, code, files).starting_at(line);
         script::rewrite(&mut source, &self.aliases);
-        self.files.insert(key.into(), Resource { mime: "text/javascript", ..source.finish() });
+        self.files.insert(
+            key.into(),
+            Resource { mime: "text/javascript", blank_lines: line - 1, ..source.finish() },
+        );
     }
 }
 

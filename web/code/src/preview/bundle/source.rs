@@ -12,6 +12,9 @@ use crate::text;
 pub const NOWHERE: &str = "project:/";
 /// Of one file. The console could show no more.
 const MAX_PROBLEMS: usize = 20;
+/// How much longer a text may get. Short references to long paths could otherwise fill the memory.
+const MAX_GROWTH: usize = 8;
+const MAX_GROWTH_BYTES: usize = 4_096;
 
 pub struct Source<'a> {
     pub path: &'a str,
@@ -21,6 +24,8 @@ pub struct Source<'a> {
     done: usize,
     /// Where they end, from 1.
     line: usize,
+    /// The bytes that may still be written; `None` once that was too few.
+    room: Option<usize>,
     resource: Resource,
 }
 
@@ -34,7 +39,8 @@ pub enum Target {
 impl<'a> Source<'a> {
     pub fn new(path: &'a str, text: &'a str, files: &'a Files) -> Self {
         let resource = Resource { pieces: vec![String::new()], ..Resource::default() };
-        Self { path, text, files, done: 0, line: 1, resource }
+        let room = Some(MAX_GROWTH * text.len() + MAX_GROWTH_BYTES);
+        Self { path, text, files, done: 0, line: 1, room, resource }
     }
 
     /// Keeps the text up to `range` and drops that in it, so that what is written next replaces it.
@@ -47,12 +53,16 @@ impl<'a> Source<'a> {
     }
 
     pub fn write(&mut self, text: &str) {
-        self.resource.pieces.last_mut().expect("there is always one").push_str(text);
+        if self.has_room_for(text) {
+            self.resource.pieces.last_mut().expect("there is always one").push_str(text);
+        }
     }
 
     pub fn write_address(&mut self, path: &str) {
-        self.need(path);
-        self.resource.pieces.extend([path.into(), String::new()]);
+        if self.has_room_for(path) {
+            self.need(path);
+            self.resource.pieces.extend([path.into(), String::new()]);
+        }
     }
 
     /// Writes where `reference` leads, or returns false if it may stay as it is.
@@ -76,7 +86,7 @@ impl<'a> Source<'a> {
         rewrite: fn(&mut Source),
         escape: fn(&str) -> String,
     ) {
-        let mut nested = Source { line: self.line, ..Source::new(self.path, text, self.files) };
+        let mut nested = Source::new(self.path, text, self.files).starting_at(self.line);
         rewrite(&mut nested);
         let Resource { pieces, problems, .. } = nested.finish();
         self.resource.problems.extend(problems);
@@ -87,7 +97,9 @@ impl<'a> Source<'a> {
     }
 
     pub fn need(&mut self, path: &str) {
-        self.resource.needs.push(path.into());
+        if self.room.is_some() {
+            self.resource.needs.push(path.into());
+        }
     }
 
     /// Reports what is missing.
@@ -118,7 +130,19 @@ impl<'a> Source<'a> {
 
     pub fn finish(mut self) -> Resource {
         self.write(&self.text[self.done..]);
+        if self.room.is_none() {
+            self.report("The file is cut short: it has too many references to long paths.");
+        }
         self.resource
+    }
+
+    pub fn starting_at(self, line: usize) -> Self {
+        Self { line, ..self }
+    }
+
+    fn has_room_for(&mut self, text: &str) -> bool {
+        self.room = self.room.and_then(|room| room.checked_sub(text.len()));
+        self.room.is_some()
     }
 }
 

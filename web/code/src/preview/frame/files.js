@@ -20,9 +20,9 @@ function serveFiles(bundle, page, names, complain) {
     if (addresses.has(path)) return addresses.get(path);
     // A style sheet that imports itself finds this.
     addresses.set(path, "data:text/css,");
-    const mime = files.get(path)?.mime;
+    const { mime, blank_lines = 0 } = files.get(path) ?? {};
     const type = mime?.startsWith("text/") ? `${mime};charset=utf-8` : mime;
-    const made = URL.createObjectURL(new Blob([text(path) || bytes(path)], { type }));
+    const made = URL.createObjectURL(new Blob(["\n".repeat(blank_lines), text(path) || bytes(path)], { type }));
     addresses.set(path, made);
     names.set(made, path.split(":")[0]);
     return made;

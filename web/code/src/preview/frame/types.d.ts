@@ -1,6 +1,15 @@
 /** See `bundle/mod.rs`. */
 interface Bundle {
-  files: Record<string, { mime: string; data: string; pieces: string[]; needs: string[]; problems: string[] }>;
+  files: Record<string, Resource>;
+}
+
+interface Resource {
+  mime: string;
+  data: string;
+  pieces: string[];
+  blank_lines: number;
+  needs: string[];
+  problems: string[];
 }
 
 /** See `sandbox.rs`, as for `FromApp`. */
