@@ -21,7 +21,7 @@ const HEADS: &str =
 }))";
 
 /// Spaced as the grammar has it.
-fn call(tool: &str, arguments: &[(&str, &str)]) -> String {
+pub fn call(tool: &str, arguments: &[(&str, &str)]) -> String {
     let arguments: Vec<_> =
         arguments.iter().map(|(key, it)| format!("\"{key}\": {}", json!(it))).collect();
     format!(
@@ -34,39 +34,39 @@ fn write(path: &str, content: &str) -> String {
     call("write_file", &[("path", path), ("content", content)])
 }
 
-async fn room(script: Value) -> (Home, Pooled) {
+pub async fn room(script: Value) -> (Home, Pooled) {
     let home = Home::scripted(Some(script));
     let model = home.write("tiny.gguf", tiny());
     let pooled = home.up("native", &["--model", &model, "--ctx", "16384", "--open-door"]).await;
     (home, pooled)
 }
 
-async fn enter(tab: &Tab) {
+pub async fn enter(tab: &Tab) {
     tab.read("#model-state[data-state=ready]").await;
     tab.click("#mode-code").await;
     tab.read("#wish").await;
 }
 
-async fn guest(browser: &Browser, pooled: &Pooled) -> Tab {
+pub async fn guest(browser: &Browser, pooled: &Pooled) -> Tab {
     let tab = browser.open(pooled.url("invite")).await;
     tab.fill("#name", "Guest").await;
     tab.click("#join").await;
     tab
 }
 
-async fn request(tab: &Tab, text: &str) {
+pub async fn request(tab: &Tab, text: &str) {
     tab.fill("#wish", text).await;
     tab.click("#send-wish").await;
     shows(tab, ".timeline .question", text).await;
 }
 
 /// Waits until the last match has this in its text.
-async fn shows(tab: &Tab, selector: &str, text: &str) {
+pub async fn shows(tab: &Tab, selector: &str, text: &str) {
     let probe = async || tab.all(selector).await.pop().filter(|it| it.contains(text));
     eventually(&format!("{text:?} in {selector}"), probe).await;
 }
 
-async fn ends(tab: &Tab, reason: &str) -> String {
+pub async fn ends(tab: &Tab, reason: &str) -> String {
     let summary = tab.read(".timeline > :last-child .summary").await;
     assert_eq!(
         tab.all(&format!(".timeline > :last-child [data-reason={reason}]")).await,
@@ -76,14 +76,14 @@ async fn ends(tab: &Tab, reason: &str) -> String {
     summary
 }
 
-async fn lists(tab: &Tab, files: &[&str]) {
+pub async fn lists(tab: &Tab, files: &[&str]) {
     eventually(&format!("the files {files:?}"), async || {
         (tab.all(".file-list li").await == files).then_some(())
     })
     .await;
 }
 
-async fn type_in_editor(tab: &Tab, text: &str) {
+pub async fn type_in_editor(tab: &Tab, text: &str) {
     tab.click(".code-tabs [data-tab=Files]").await;
     tab.read("[data-tab=Files] #editor").await;
     let _: () = tab.evaluate("document.querySelector('#editor').select()").await;
@@ -93,7 +93,7 @@ async fn type_in_editor(tab: &Tab, text: &str) {
 #[tokio::test]
 async fn host_and_guest_build_a_page_and_repair_it() {
     let (_home, pooled) = room(json!({
-        "Make a counter": [write("index.html", PAGE), write("app.js", "console.log(cuont)"), call("serve", &[])].join("\n"),
+        "Make a counter": ([write("index.html", PAGE), write("app.js", "console.log(cuont)"), call("serve", &[])].join("\n")),
         "cuont is not defined": call("edit_file", &[("path", "app.js"), ("old", "cuont"), ("new", "6 * 7")]),
         "Updated app.js": call("preview_logs", &[]) + "\n" + &write(&format!("{MARKUP}.md"), MARKUP),
         "Created <img": format!("It **works**. {MARKUP} ![](https://example.com/a.png)"),
@@ -149,9 +149,9 @@ async fn host_and_guest_build_a_page_and_repair_it() {
 #[tokio::test]
 async fn approvals_reloads_a_second_tab_and_a_folder_lose_nothing() {
     let (_home, pooled) = room(json!({
-        "Write three": [write("a.js", "1"), write("b.js", "2"), write("c.js", "3")].join("\n"),
+        "Write three": ([write("a.js", "1"), write("b.js", "2"), write("c.js", "3")].join("\n")),
         "Created c.js": "Written.",
-        "Tidy the folder": [call("list_dir", &[]), write("a.js", "tidy"), write("Makefile", "all:")].join("\n"),
+        "Tidy the folder": ([call("list_dir", &[]), write("a.js", "tidy"), write("Makefile", "all:")].join("\n")),
         "rejected this change: No make": "As you wish.",
     }))
     .await;
