@@ -35,6 +35,7 @@ pub fn main(machine: impl Machine<Files = LocalFiles> + Send + 'static) -> ExitC
             Command::Join(args) => commands::join::run(args, machine, &console).await,
             Command::Pull(args) => commands::pull::run(args, &console).await,
             Command::Cache(args) => commands::cache::run(args, &console).await,
+            Command::Keys(args) => commands::keys::run(args, &console),
             Command::Bench(args) => commands::bench::run(args, &console).await,
         }
     });

@@ -1,12 +1,15 @@
 //! The HTTP API and its link to a room, as `up` and `serve` run them.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 use futures::channel::mpsc::unbounded;
-use pooled_api::{Bridge, Config, RoomLink, Status, banner};
+use pooled_api::{Bridge, Config, OpenError, Plans, RoomLink, Status, banner};
+use pooled_protocol::agents::ApiAddress;
 use pooled_protocol::frame::{Introduction, Kind};
 use pooled_protocol::invite::{DeviceKey, Invite, Ticket};
 use pooled_protocol::link::{self, MemberEnd};
@@ -14,8 +17,10 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use super::keys::misuse;
 use crate::cli::{ApiArgs, Misuse};
 use crate::console::Console;
+use crate::home;
 use crate::native::TokioNetwork;
 use crate::ports::{bind, local_origin};
 
@@ -38,17 +43,24 @@ impl Api {
         let keep_alive = env::var("POOLED_KEEPALIVE_MS").ok().map(|ms| ms.trim().parse());
         let keep_alive =
             keep_alive.transpose().context(Misuse("POOLED_KEEPALIVE_MS is no number".into()))?;
+        let plans = args.policy.as_deref().map(plans).transpose()?;
+        let places = if plans.is_some() { usize::MAX } else { Config::default().max_queue };
         let config = Config {
             room: ticket.room.to_string(),
             token: token(&args)?,
+            plans,
             allowed_origins: args.allow_origin,
-            max_queue: args.max_queue,
+            max_queue: args.max_queue.unwrap_or(places),
             keep_alive: keep_alive.map_or(Config::default().keep_alive, Duration::from_millis),
         };
         config.check((args.host, args.port).into()).map_err(Misuse)?;
         let listener = bind(args.host, args.port, "--port").await?;
         let address = listener.local_addr()?;
         Ok(Self { origin: local_origin("http", address), address, listener, config })
+    }
+
+    pub fn address(&self) -> ApiAddress {
+        ApiAddress { origin: self.origin.clone(), needs_token: self.config.needs_key() }
     }
 
     /// Serves until `until` ends, and ends as it does.
@@ -83,7 +95,24 @@ impl Api {
     }
 }
 
+fn plans(policy: &Path) -> Result<Arc<Plans>> {
+    let store = home::folder()?.join("usage.redb");
+    Plans::open(policy, &store, SystemTime::now).map_err(|error| match error {
+        OpenError::Policy(error) => misuse(error).into(),
+        OpenError::Store(error) => error.into(),
+    })
+}
+
 fn token(args: &ApiArgs) -> Result<Option<String>> {
+    if args.policy.is_some() {
+        if args.token.is_some()
+            || args.token_file.is_some()
+            || env::var_os("POOLED_TOKEN").is_some()
+        {
+            tracing::warn!("the token opens nothing: the keys of --policy replace it");
+        }
+        return Ok(None);
+    }
     if args.token.is_some() {
         tracing::warn!("`ps` shows --token to others: prefer --token-file or POOLED_TOKEN");
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
 use std::{fs, iter, thread};
 
 use redb::{
@@ -16,6 +17,11 @@ const VERSION: u64 = 1;
 const FORMAT: TableDefinition<&str, u64> = TableDefinition::new("format");
 /// From a week's end and a workspace to its tokens and requests.
 const WEEKS: TableDefinition<(u64, &str), (u64, u64)> = TableDefinition::new("weeks");
+
+/// The pace of writes in a flood of requests, which would otherwise keep a core and the disk busy.
+const PACE: Duration = Duration::from_millis(50);
+/// How far writes may run ahead of that pace, so that those of an ordinary room never wait.
+const BURST: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -84,6 +90,7 @@ impl Store {
 impl Writer {
     /// All that comes during one write goes into the next.
     fn run(mut self, inbox: &Receiver<Order>) {
+        let mut due = Instant::now();
         while let Ok(first) = inbox.recv() {
             let mut flushes = Vec::new();
             for order in iter::once(first).chain(inbox.try_iter()) {
@@ -99,6 +106,9 @@ impl Writer {
                 let cause = format!("{}: {error}", self.path.display());
                 tracing::error!(cause, "usage is counted in memory until it can be written again");
             }
+            drop(flushes);
+            due = due.max(Instant::now()) + PACE;
+            thread::sleep(due.saturating_duration_since(Instant::now() + BURST));
         }
     }
 
