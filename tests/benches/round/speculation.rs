@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use pooled_tests::question;
+use pooled_tests::{Api, question};
 
 use crate::Round;
 use crate::interfaces::{HOSTS, Host};
@@ -36,7 +36,7 @@ impl Round {
                 for ((_, prompt, _), best, text) in &mut cases {
                     for (side, host) in [&on, &off].into_iter().enumerate().cycle().take(2 * TURNS)
                     {
-                        let (rate, answer) = decode(host, prompt).await;
+                        let (rate, answer) = decode(&host.api, prompt).await;
                         assert_eq!(text.get_or_insert(answer.clone()), &answer, "the texts differ");
                         best[side] = best[side].max(rate);
                     }
@@ -54,10 +54,10 @@ impl Round {
 }
 
 /// Tokens a second, with the prompt in the cache, and the text.
-async fn decode(host: &Host, prompt: &str) -> (f64, String) {
-    host.api.answer(&question(prompt, 1)).await;
+pub async fn decode(api: &Api, prompt: &str) -> (f64, String) {
+    api.answer(&question(prompt, 1)).await;
     let start = Instant::now();
-    let answer = host.api.answer(&question(prompt, ANSWER_TOKENS)).await;
+    let answer = api.answer(&question(prompt, ANSWER_TOKENS)).await;
     let rate =
         answer["usage"]["completion_tokens"].as_f64().unwrap() / start.elapsed().as_secs_f64();
     (rate, answer["choices"][0]["message"]["content"].as_str().unwrap().into())
