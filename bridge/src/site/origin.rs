@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -85,6 +86,10 @@ impl<M: Machine<Files = LocalFiles>> Machine for Serving<M> {
 
     async fn run(&self, layers: &mut LoadedStage, pass: Pass) -> Result<Outcome, Problem> {
         self.machine.run(layers, pass).await
+    }
+
+    fn micros_since(&self, start: Instant) -> u32 {
+        self.machine.micros_since(start)
     }
 
     fn stage(&self, ring: impl Stage, vocabulary: Vocabulary) -> impl Stage {
