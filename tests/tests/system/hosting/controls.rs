@@ -5,7 +5,7 @@ use pooled_tests::{Browser, Home, Tab, assert_mentions};
 use qrcode::{Color, EcLevel, QrCode};
 use serde_json::json;
 
-use super::{converse, knock, shown, until};
+use super::{converse, knock, shown, until, until_set};
 
 /// Compares what is drawn, module by module and with a border of four, to the code of `text`.
 async fn assert_qr_says(tab: &Tab, text: &str) {
@@ -65,13 +65,11 @@ async fn the_host_invites_admits_sets_kicks_and_ends() {
     host.click("#api-clients").await;
     host.audit().await;
     host.click("#save-settings").await;
-    assert_eq!(bridge.event("error").await["code"], "api_off");
+    assert_eq!(bridge.event("problem").await["code"], "api_off");
     converse(&ada, "Hi", 1).await;
     assert_mentions(&ada.read(".answer").await, &["Bonjour."]);
-    host.click("#settings").await;
-    assert_eq!(host.read("#system-prompt").await, "Speak French.");
-    assert_eq!(host.read("#sampling").await, "Exact");
-    host.click("dialog[open] .dismiss").await;
+    until_set(&host, "#system-prompt", "Speak French.").await;
+    until_set(&host, "#sampling", "Exact").await;
 
     host.click(".kick").await;
     assert_mentions(&host.read("dialog[open]").await, &["Ada"]);

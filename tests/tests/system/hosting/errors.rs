@@ -106,9 +106,10 @@ async fn on_a_device() {
     let (home, browser) = (Home::offline(), Browser::with_webgpu().await);
     let mut poisoned = Gguf::new(Arch::Qwen3, WeightType::Q8_0, 1);
     let norm = poisoned.tensors.iter_mut().find(|it| it.name == "output_norm.weight").unwrap();
-    norm.bytes.fill(0xff);
+    norm.bytes = f32::MAX.to_le_bytes().repeat(norm.bytes.len() / 4);
     let poisoned = home.write("poisoned.gguf", poisoned.to_bytes());
-    let pooled = home.up("native", &["--model", &poisoned, "--executor", "cpu"]).await;
+    let pooled =
+        home.up("browser", &["--model", &poisoned, "--executor", "cpu", "--threads", "1"]).await;
     let host = browser.open(pooled.url("host_url")).await.when_ready().await;
     host.ask("Hello").await;
     shown(&host, "bad_numbers").await;

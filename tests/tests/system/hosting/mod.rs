@@ -55,11 +55,29 @@ pub async fn shown(tab: &Tab, code: &str) -> String {
     message
 }
 
+async fn set(host: &Tab, selector: &str, option: &str) {
+    host.click("#settings").await;
+    host.choose(selector, option).await;
+    host.click("#save-settings").await;
+    until_set(host, selector, option).await;
+}
+
+/// Waits until the room has the setting, which a form that is opened anew then shows.
+async fn until_set(host: &Tab, selector: &str, value: &str) {
+    // A tab in the background is not told that a form has closed its dialog.
+    let close = async || host.click("#settings + dialog .dismiss").await;
+    let is_set = async || {
+        close().await;
+        host.click("#settings").await;
+        (host.all(selector).await == [value]).then_some(())
+    };
+    eventually(value, is_set).await;
+    close().await;
+}
+
 /// Keeps a random model from rambling.
 async fn shorten_answers(host: &Tab) {
-    host.click("#settings").await;
-    host.choose("#answer-length", "150 tokens").await;
-    host.click("#save-settings").await;
+    set(host, "#answer-length", "150 tokens").await;
 }
 
 /// Returns once the answer is whole, as the chat's `nth` from 1.

@@ -3,7 +3,7 @@
 use pooled_tests::models::tiny;
 use pooled_tests::{Browser, Home, MockHub, Tab, assert_mentions};
 
-use super::{converse, find, host_on, knock, shorten_answers, shown, until};
+use super::{converse, find, host_on, knock, set, shorten_answers, shown, until, until_set};
 
 const QUESTIONS: &str = ".exchange .question";
 
@@ -46,9 +46,7 @@ async fn a_room_outlives_a_reload_a_second_tab_and_a_killed_browser() {
     let host = host.when_ready().await;
     assert_eq!((host.read("#invite").await, host.all(".answer").await), (invite.clone(), answers));
     until(&host, ".member > :first-child", &["Host", "Ada"]).await;
-    host.click("#settings").await;
-    assert_eq!(host.read("#answer-length").await, "150 tokens");
-    host.click("dialog[open] .dismiss").await;
+    until_set(&host, "#answer-length", "150 tokens").await;
 
     // The second tab has read two exchanges, and must not bring the room back to that.
     let second = hosts.open(relay.url("host_url")).await;
@@ -104,11 +102,7 @@ async fn a_later_run_of_up_takes_the_chat_and_hands_no_guest_what_was_private() 
     shorten_answers(&host).await;
     let ada = knock(&browser, earlier.url("invite"), "Ada").await.when_ready().await;
     converse(&ada, "Shared", 1).await;
-    host.click("#settings").await;
-    host.choose("#audience", "The asker and the host").await;
-    host.click("#save-settings").await;
-    host.click("#settings").await;
-    assert_eq!(host.read("#audience").await, "The asker and the host");
+    set(&host, "#audience", "The asker and the host").await;
     ada.ask("Private").await;
     until(&host, ".exchange[data-state=done] .question", &["Shared", "Private"]).await;
     when_saved(&host).await;
@@ -155,6 +149,10 @@ async fn storage_that_is_full_damaged_newer_or_off_is_named_and_left_alone() {
     host.limit_storage(1 << 30).await;
     converse(&host, "Two", 2).await;
     when_saved(&host).await;
+    let _: () =
+        in_storage(&host, "db.close(); await done(indexedDB.deleteDatabase(db.name))").await;
+    converse(&host, "Three", 3).await;
+    when_saved(&host).await;
 
     let overwrite = async |name: &str, text: &str| {
         let put = format!(
@@ -170,7 +168,7 @@ async fn storage_that_is_full_damaged_newer_or_off_is_named_and_left_alone() {
             .remove(0)
     };
     overwrite("exchanges", "torn").await;
-    until(&host, QUESTIONS, &["…", "Two"]).await;
+    until(&host, QUESTIONS, &["…", "Two", "Three"]).await;
     assert_mentions(&find(&host, ".alerts .notice").await, &["1 exchange", "cannot be read"]);
     until(&host, "#model-state[data-state=ready]", &["tiny on CPU"]).await;
     assert_eq!(first("exchanges").await, "torn");
