@@ -62,6 +62,7 @@ fn blocks(text: &str) -> Vec<(usize, Block)> {
     for (event, range) in events {
         let Some(event) = links.admit(tame::event(event)) else { continue };
         depth += step(&event);
+        block.extend(tame::missing_label(block.last(), &event));
         block.push(event);
         if depth == 0 {
             blocks.push((range.start, top_level(&std::mem::take(&mut block))));

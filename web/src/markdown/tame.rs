@@ -21,6 +21,16 @@ pub fn event(event: Event) -> Event {
     }
 }
 
+/// A link with no text, as from an image with none, shows its address.
+pub fn missing_label<'a>(last: Option<&Event<'a>>, next: &Event) -> Option<Event<'a>> {
+    match (last?, next) {
+        (Event::Start(Tag::Link { dest_url, .. }), Event::End(TagEnd::Link)) => {
+            Some(Event::Text(dest_url.clone()))
+        }
+        _ => None,
+    }
+}
+
 /// The first two levels belong to the page's own outline.
 fn demote(level: HeadingLevel) -> HeadingLevel {
     HeadingLevel::try_from(level as usize + 2).unwrap_or(HeadingLevel::H6)

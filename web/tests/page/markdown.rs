@@ -72,6 +72,7 @@ fn a_link_cannot_leave_its_attribute() {
 #[test]
 fn an_image_is_a_link_and_never_loads() {
     check("![a](https://a.example/a.png)", r#"<p><a "https://a.example/a.png">a</a></p>"#);
+    check("![](https://a.example)", r#"<p><a "https://a.example">https://a.example</a></p>"#);
     check("![a](data:image/png;base64,AA)", "<p>a</p>");
     check(
         "[![a](https://a.example) b](https://b.example)",
