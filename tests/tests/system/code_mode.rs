@@ -137,7 +137,8 @@ async fn host_and_guest_build_a_page_and_repair_it() {
     guest.resize(360, 700).await;
     guest.click(".file-list li:nth-child(2) button").await;
     type_in_editor(&guest, "console.log('mine')").await;
-    shows(&guest, ".code-preview", "mine").await;
+    guest.click(".code-preview .fold").await;
+    shows(&guest, ".console li", "mine").await;
     guest.audit().await;
     guest.click(".code-tabs [data-tab=Agent]").await;
     guest.read("[data-tab=Agent] #wish").await;

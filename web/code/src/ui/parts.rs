@@ -16,8 +16,14 @@ pub fn dialog(
         (None, _) => {}
     });
     let close = move || _ = open.try_set(false);
+    // The event comes a frame late, when the dialog may have been opened again.
+    let closed = move |_: web_sys::Event| {
+        if node.get_untracked().is_some_and(|dialog| !dialog.open()) {
+            close();
+        }
+    };
     let dialog = view! {
-        <dialog node_ref=node aria-label=title on:close=move |_: web_sys::Event| close()>
+        <dialog node_ref=node aria-label=title on:close=closed>
             <div class="heading"><h2>{title}</h2> {cross("Close", close)}</div>
             <div class="stack">{move || open.get().then(|| untrack(&content))}</div>
         </dialog>
