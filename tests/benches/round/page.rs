@@ -20,14 +20,16 @@ const OBSERVE: &str = "long = [];
     new PerformanceObserver((tasks) => long.push(...tasks.getEntries().map((it) => it.duration)))
         .observe({ type: 'longtask', buffered: true })";
 
-/// Asks each question once the last answer is on screen.
+/// Asks each question once the last answer is on screen. As with a person, each step is a task.
 const CONVERSE: &str = "async (times) => {
-    const done = () => document.querySelector('.exchange:last-child[data-state=done]');
-    for (let last = done(); times--; last = done()) {
+    const log = document.querySelector('[role=log]');
+    const pause = () => new Promise((wake) => setTimeout(wake, 10));
+    for (let last = log.lastChild; times--; last = log.lastChild) {
         question.focus();
         document.execCommand('insertText', false, 'Short?');
+        await pause();
         send.click();
-        while (!done() || done() == last) await new Promise((wake) => setTimeout(wake, 5));
+        while (log.lastChild == last || log.lastChild.dataset.state != 'done') await pause();
     }
 }";
 
@@ -43,13 +45,14 @@ const SWAPS: usize = 3;
 const TURNS: usize = 4;
 
 impl Round {
-    /// The model is scripted, and writes a byte a token.
+    /// The model is scripted, and writes a byte a token. Its one thread leaves the page a core.
     pub async fn long_chat(&mut self) {
         let section = format!("## A step\n\n{}\n\n{SHORT}\n\n", "Some words on it. ".repeat(8));
         let long = format!("{}```rust\n{}```", section.repeat(30), FUNCTION.repeat(200));
         let home = Home::scripted(Some(json!({"Short?": SHORT, "Long?": long})));
         let model = home.write("tiny.gguf", tiny());
-        let pooled = home.up("native", &["--model", &model, "--ctx", "2048"]).await;
+        let pooled =
+            home.up("native", &["--model", &model, "--ctx", "2048", "--threads", "1"]).await;
         let browser = Browser::as_people_run_it().await;
         let host = browser.open(pooled.url("host_url")).await.when_ready().await;
         host.click("#settings").await;
@@ -74,8 +77,8 @@ impl Round {
         host.ask("Long?").await;
         until_drawn(&host, EXCHANGES + 1).await;
         let lines = long.lines().count();
-        assert_eq!(host.all(".exchange:last-child .fence:has(.hl-comment)").await.len(), 31);
         self.judge(&host, format!("Then an answer of {lines} lines, most of them code")).await;
+        assert_eq!(host.all(".exchange:last-child .fence:has(.hl-comment)").await.len(), 31);
 
         host.reload().await;
         let _: () = host.evaluate(OBSERVE).await;
@@ -130,7 +133,8 @@ impl Round {
 }
 
 async fn until_drawn(tab: &Tab, exchanges: usize) {
-    let count = "document.querySelectorAll('[role=log] > [data-state=done]').length";
+    let count = "[...document.querySelector('[role=log]')?.children ?? []]
+        .filter((it) => it.dataset.state == 'done').length";
     eventually("the exchanges", async || {
         (tab.evaluate::<usize>(count).await == exchanges).then_some(())
     })

@@ -47,7 +47,7 @@ pub fn view(room: Room, is_host: bool) -> AnyView {
     };
     let toolbar = view! {
         <div class="toolbar">
-            <p class="audience">{move || audience.get().map(|it| chat::audience(it, is_host))}</p>
+            <p>{move || audience.get().map(|it| chat::audience(it, is_host))}</p>
             {live(move || own_thread().and_then(|own| meter(room, own)).into_any())}
             <button id="export" class="quiet" hidden=move || !has_chat() on:click=export>"Export"</button>
             <button id="new-chat" class="quiet" hidden=move || !may_clear() on:click=move |_| confirming.set(true)>
