@@ -124,6 +124,8 @@ async fn a_later_run_of_up_takes_the_chat_and_hands_no_guest_what_was_private() 
     let (host, bo) = (host.when_ready().await, bo.when_ready().await);
     bo.ask("Mine").await;
     until(&host, QUESTIONS, &["Shared", "Private", "Mine"]).await;
+    until(&bo, QUESTIONS, &["Mine"]).await;
+    set(&host, "#audience", "Everyone").await;
     until(&bo, QUESTIONS, &["Shared", "Mine"]).await;
     assert_eq!(in_storage::<u32>(&host, "return done(store('rooms').count())").await, 1);
 
