@@ -2,14 +2,17 @@
 
 use leptos::prelude::*;
 use pooled_protocol::pool::DeviceId;
+use pooled_protocol::problem::Code;
 
 use super::{Host, Room};
 use crate::pool::{self, ACTIVATIONS, DeviceRow, TimeShare};
-use crate::ui::parts::{bar, hint, meter, problem};
+use crate::ui::parts::{bar, coded_hint, hint, meter, problem};
 use crate::wording;
 
 /// The style sheet's colours for devices.
 const TINTS: [&str; 5] = ["tint-0", "tint-1", "tint-2", "tint-3", "tint-4"];
+
+const LOST: &str = "It is silent: wake it, and it returns by itself.";
 
 pub fn view(room: Room, host: Option<Host>) -> AnyView {
     let pool = room.view(|room| room.pool.clone());
@@ -49,12 +52,13 @@ fn device(room: Room, host: Option<Host>, id: DeviceId) -> AnyView {
 }
 
 fn facts(row: DeviceRow) -> AnyView {
-    let DeviceRow { name, seat, state: (_, state), work, memory, link, loading, reason } = row;
+    let DeviceRow { name, seat, state: (kind, state), work, memory, link, loading, reason } = row;
     let lines = [("work hint", Some(work)), ("memory hint", memory), ("link hint", link)];
     let line = |(class, text): (&'static str, Option<String>)| {
         Some(view! { <p class=class>{text?}</p> }.into_any())
     };
     let mut facts = vec![legend(seat, name, state.into())];
+    facts.extend((kind == "lost").then(|| coded_hint(Code::DeviceLost, LOST)));
     facts.extend(lines.into_iter().filter_map(line));
     facts.extend(loading.map(|progress| bar(Some(progress))));
     facts.extend(reason.map(|reason| problem(&reason, None)));
