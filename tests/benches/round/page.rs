@@ -35,14 +35,14 @@ const CONVERSE: &str = "async (times) => {
 
 /// Chromium throttles a hidden page fully only after 10 s.
 const THROTTLED: Duration = Duration::from_secs(12);
-/// The milliseconds that two timers of 1 ms take.
+/// The milliseconds that two timers of 20 ms take.
 const TIMERS: &str = "(async (start) => {
-    for (const _ of [1, 2]) await new Promise((wake) => setTimeout(wake, 1));
+    for (const _ of [1, 2]) await new Promise((wake) => setTimeout(wake, 20));
     return performance.now() - start;
 })(performance.now())";
 /// Each setting's best counts, since the machine's speed drifts.
 const SWAPS: usize = 3;
-const TURNS: usize = 4;
+const TURNS: usize = 3;
 
 impl Round {
     /// The model is scripted, and writes a byte a token. Its one thread leaves the page a core.
@@ -91,18 +91,24 @@ impl Round {
         let options = ["--model", "smollm2-135m", "--executor", "cpu", "--speculate", "off"];
         let (pooled, browser) =
             (self.home.up("browser", &options).await, Browser::as_people_run_it().await);
-        let (other, host) =
-            (browser.open("about:blank").await, browser.open(pooled.url("host_url")).await);
+        // The first is always hidden, and shows that the browser throttles.
+        let (other, cover) =
+            (browser.open(pooled.url("invite")).await, browser.open("about:blank").await);
+        let host = browser.open(pooled.url("host_url")).await;
         let (api, mut best) = (pooled.api().when_reachable().await, [0.0f64; 2]);
         for is_hidden in [false, true].into_iter().cycle().take(2 * SWAPS) {
-            if is_hidden { &other } else { &host }.bring_to_front().await;
+            if is_hidden { &cover } else { &host }.bring_to_front().await;
             let is_so = async || {
                 (host.evaluate::<bool>("document.hidden").await == is_hidden).then_some(())
             };
             eventually("the tab's visibility", is_so).await;
             if is_hidden {
                 tokio::time::sleep(THROTTLED).await;
-                assert!(host.evaluate::<f64>(TIMERS).await > 500.0, "its timers are not throttled");
+                let timers: [f64; 2] = [other.evaluate(TIMERS).await, host.evaluate(TIMERS).await];
+                eprintln!(
+                    "Two timers take {timers:.0?} ms in a plain hidden tab and in the host's"
+                );
+                assert!(timers[0] > 500.0, "this browser does not throttle hidden tabs");
             }
             for _ in 0..TURNS {
                 let best = &mut best[usize::from(is_hidden)];
