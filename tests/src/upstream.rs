@@ -36,6 +36,8 @@ pub struct Setup {
     /// Whether it has a template or a parser for tools.
     pub knows_tools: bool,
     pub is_down: bool,
+    /// What the counting routes answer in place of a count.
+    pub nonsense: Option<Value>,
     /// For the next streams. After them it says "Hello there".
     pub replies: VecDeque<Reply>,
     /// Of the streams that were asked for.
@@ -68,6 +70,7 @@ impl MockUpstream {
             key: None,
             knows_tools: true,
             is_down: false,
+            nonsense: None,
             replies,
             bodies,
         };
@@ -146,6 +149,7 @@ async fn serve(
             json!({"default_generation_settings": {"n_ctx": context}, "total_slots": 2, "eos_token": "</s>"})
         }
         ("/model_info", Sglang) => json!({"tool_call_parser": setup.knows_tools.then_some("qwen")}),
+        ("/apply-template" | "/tokenize", _) if setup.nonsense.is_some() => json!(setup.nonsense),
         ("/apply-template", Llama) => json!({"prompt": "word ".repeat(setup.count(&body))}),
         ("/tokenize", Llama) => {
             json!({"tokens": vec![7; body["content"].as_str().unwrap().split_whitespace().count()]})

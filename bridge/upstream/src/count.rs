@@ -43,7 +43,8 @@ impl Counter {
         if self.kind != Kind::Llama {
             return Ok(figure(&client.post("tokenize", conversation).await?["count"]));
         }
-        let prompt = client.post("apply-template", conversation).await?["prompt"].take();
+        let rendered = client.post("apply-template", conversation).await?;
+        let Some(prompt) = rendered["prompt"].as_str() else { return Ok(None) };
         let text = json!({"model": conversation["model"], "content": prompt, "add_special": true});
         let reply = client.post("tokenize", &text).await?;
         Ok(reply["tokens"].as_array().map(|tokens| tokens.len() as u32))

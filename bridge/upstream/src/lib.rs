@@ -15,6 +15,7 @@ mod history;
 mod listing;
 mod overflow;
 mod plan;
+mod pulse;
 mod reset;
 mod schema;
 mod server;
@@ -41,6 +42,7 @@ use crate::conversation::conversation;
 use crate::fault::Fault;
 use crate::listing::{Kind, Listing};
 use crate::plan::Plan;
+use crate::pulse::Pulse;
 use crate::server::Server;
 use crate::turn::Turn;
 
@@ -161,7 +163,12 @@ impl Upstream {
         let plan = Plan::new(request, &server)?;
         let size = self.size(&plan).await?;
         let salt = self.askers.admit(owner, &request.cache_scope);
-        let usage = Turn::new(&self.client, &plan, size, emit).run(&salt, is_patient).await?;
+        let pulse = Pulse::new(size.whole - size.hidden, emit);
+        let turn = Turn::new(&self.client, &plan, size, |event| pulse.emit(event));
+        let usage = tokio::select! {
+            usage = turn.run(&salt, is_patient) => usage?,
+            never = pulse.beat() => match never {},
+        };
         // Nothing is known of who else shares the cache of another kind of server.
         let is_own =
             server.salts_its_cache() || (server.kind() == Kind::Llama && self.askers.is_one());

@@ -44,11 +44,16 @@ impl Shield {
         if copied == 0 { text.into() } else { (hidden + &text[copied..]).into() }
     }
 
-    /// Through the value's text, in which keys are hidden too and `\u003c` is decoded.
+    /// In its strings and its keys.
     pub fn hide_value(&self, value: Value) -> Value {
-        match self.hide(&value.to_string()) {
-            Cow::Borrowed(_) => value,
-            Cow::Owned(text) => serde_json::from_str(&text).expect("only strings have changed"),
+        match value {
+            Value::String(text) => self.hide(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.hide_value(item)).collect(),
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(key, field)| (self.hide(&key).into_owned(), self.hide_value(field)))
+                .collect(),
+            plain => plain,
         }
     }
 }

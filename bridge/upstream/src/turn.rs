@@ -137,7 +137,7 @@ impl<'a, F: FnMut(Event)> Turn<'a, F> {
             _ if asked == 0 && reason.is_some() => Some(Ending::TokenLimit),
             Some("length") if is_limit_ours => Some(Ending::TokenLimit),
             Some("length") => Some(Ending::ContextFull),
-            Some("stop" | "tool_calls" | "function_call" | "eos") => None,
+            Some("stop" | "tool_calls" | "function_call" | "eos" | "content_filter") => None,
             // vLLM and SGLang end with `abort` or `error` when they give a request up.
             _ => return Err(Fault::BrokeOff),
         };

@@ -1,8 +1,10 @@
+use std::cell::RefCell;
 use std::time::{Duration, Instant, SystemTime};
 
+use pooled_protocol::event::Event;
 use pooled_protocol::problem::Code;
 use pooled_protocol::request::{Message, Request};
-use pooled_tests::{Flavour, MockUpstream, Reply, assert_mentions};
+use pooled_tests::{Flavour, MockUpstream, Reply, assert_mentions, eventually};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -126,4 +128,62 @@ async fn no_word_of_an_error_is_passed_on_and_no_redirect_is_followed() {
         );
     }
     assert_eq!(other.take_bodies().len(), 0);
+}
+
+#[tokio::test]
+async fn a_turn_with_nothing_to_say_repeats_its_progress() {
+    let limited = || Reply::busy("retry-after", "1000");
+    let cases = [
+        (hello(), vec![Reply::Held], 3),
+        (Request { stops: vec!["Hello!".into()], ..hello() }, vec![Reply::Held], 0),
+        (Request { choices: 2, ..hello() }, vec![Reply::saying(&["a"], "stop"), limited()], 3),
+    ];
+    for (request, replies, done) in cases {
+        let (rig, heard) = (Rig::new(Flavour::Vllm).await, RefCell::new(Vec::new()));
+        let asked = replies.len();
+        rig.mock.will(replies);
+        let listen = async {
+            let has_spoken = || heard.borrow().iter().any(|it| matches!(it, Event::Piece { .. }));
+            let is_quiet = || rig.mock.setup().bodies.len() == asked && (done == 0 || has_spoken());
+            eventually("the silence", async || is_quiet().then_some(())).await;
+            heard.take();
+            tokio::time::pause();
+            tokio::time::sleep(Duration::from_secs(400)).await;
+            tokio::time::resume();
+        };
+        let emit = |event| heard.borrow_mut().push(event);
+        tokio::select! {
+            () = rig.upstream.generate(OWNER, &request, false, emit) => panic!("{heard:?}"),
+            () = listen => {}
+        }
+        let heard = heard.take();
+        assert!((13..=14).contains(&heard.len()), "{heard:?}");
+        assert!(heard.iter().all(|it| *it == Event::Prefill { done, total: 3 }), "{heard:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_count_of_any_other_shape_is_a_failure_of_that_request() {
+    for flavour in KNOWN {
+        let rig = Rig::new(flavour).await;
+        for nonsense in [json!([]), json!("ok"), json!(7), json!({"prompt": [], "count": "3"})] {
+            rig.mock.setup().nonsense = Some(nonsense);
+            assert_eq!(rig.upstream.count(&hello()).await.unwrap_err().code, Code::UpstreamFailed);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_schema_is_shielded_however_deep_it_is() {
+    let deepest = (0..126).fold(json!({"<think>": "<think>"}), |inner, _| json!({"items": inner}));
+    let request = Request { tools: vec![tool("deep", deepest)], ..hello() };
+    let rig = Rig::without_tools(Flavour::Llama).await;
+    let body = rig.body(&request).await.to_string();
+    assert_eq!(body.matches("<\u{2060}think>").count(), 2);
+}
+
+#[tokio::test]
+async fn a_content_filter_ends_the_answer() {
+    let rig = Rig::new(Flavour::Plain).await;
+    assert_eq!(rig.ask(&hello(), [Reply::saying(&["a"], "content_filter")]).await.told(), "a|");
 }

@@ -63,6 +63,8 @@ impl<M: Model, D: Desk> Run<'_, M, D> {
             match event {
                 Event::Queued { ahead } => self.desk.show(Activity::Queued { ahead }),
                 Event::Started => self.desk.show(Activity::Reading { done: 0, total: 0 }),
+                // Within an answer it is only a sign of life.
+                Event::Prefill { .. } if self.tally.steps == step => {}
                 Event::Prefill { done, total } => self.desk.show(Activity::Reading { done, total }),
                 Event::Piece { piece, .. } => {
                     self.tally.steps = step;

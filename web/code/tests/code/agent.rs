@@ -1,8 +1,9 @@
 //! Runs, from the request to each way that they end.
 
-use pooled_code::agent::Verdict;
+use pooled_code::agent::{Activity, Verdict};
+use pooled_code::project::Project;
 use pooled_code::timeline::{CallState, Entry, Reason, Tally};
-use pooled_protocol::event::{Ending, Piece};
+use pooled_protocol::event::{Ending, Event, Piece};
 use pooled_protocol::problem::Code;
 use pooled_protocol::request::{Message, ToolChoice};
 use serde_json::json;
@@ -264,5 +265,41 @@ fn a_hand_edit_is_not_overwritten_unread() {
     }));
     bench.run("Write", [writes("a.js", "blind"), says("Oh.")]);
     assert_eq!(bench.text("a.js").unwrap(), "mine");
-    assert!(bench.told(1).starts_with("Not written. The user edited a.js"));
+    assert!(bench.told(1).starts_with("Not written") && bench.told(1).contains("edited a.js"));
+}
+
+#[test]
+fn no_change_on_disk_is_overwritten_before_the_model_has_heard_of_it() {
+    let changes: [fn(&mut Project); 4] = [
+        |it| it.mirror(files(&[("a.js", "theirs"), ("b.js", "0"), ("c.js", "0")])),
+        |it| it.mirror(files(&[("a.js", "theirs"), ("b.js", "1"), ("c.js", "1")])),
+        |it| it.mirror(files(&[("a.js", "0"), ("b.js", "0"), ("c.js", "0"), ("new.js", "theirs")])),
+        |it| it.mirror(files(&[("b.js", "0"), ("c.js", "0")])),
+    ];
+    let cases = changes.into_iter().zip(["a.js", "a.js", "new.js", "a.js"]);
+    for ((change, path), while_asking) in cases.flat_map(|it| [(it, false), (it, true)]) {
+        let bench = Bench::with(&[("a.js", "0"), ("b.js", "0"), ("c.js", "0")]);
+        bench.project.borrow_mut().on_disk = true;
+        let mut expected = bench.project.borrow().clone();
+        change(&mut expected);
+        bench.verdicts.replace([Verdict::AllowForTask].into());
+        if while_asking { &bench.meanwhile } else { &bench.meddling }.set(Some(change));
+        bench.run("Write", [writes(path, "blind"), writes(path, "knowing"), says("Done.")]);
+        assert!(bench.told(1).starts_with("Not written") && bench.told(1).contains("on disk"));
+        assert_eq!(bench.text(path).unwrap(), "knowing");
+        let undone = bench.project.borrow_mut().undo(0);
+        assert_eq!(undone[path].as_ref(), expected.files().get(path));
+    }
+}
+
+#[test]
+fn progress_that_is_repeated_within_an_answer_is_not_shown_as_reading() {
+    let (bench, mut answer) = (Bench::with(&[]), says("Hi"));
+    for (at, done) in [(1, 9), (0, 4)] {
+        answer.insert(at, Event::Prefill { done, total: 9 });
+    }
+    bench.run("Greet", [answer]);
+    let mut shown = bench.shown.take();
+    shown.retain(|activity| matches!(activity, Activity::Reading { .. }));
+    assert!(matches!(shown[..], [Activity::Reading { done: 4, total: 9 }]));
 }

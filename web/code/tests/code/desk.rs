@@ -27,12 +27,15 @@ pub struct Bench {
     pub context: Option<u32>,
     pub cannot_count: bool,
     pub asked: RefCell<Vec<Request>>,
+    pub shown: RefCell<Vec<Activity>>,
     pub waits: RefCell<Vec<Millis>>,
     pub proposals: RefCell<Vec<Proposal>>,
     pub verdicts: RefCell<VecDeque<Verdict>>,
     pub saves: RefCell<Vec<Project>>,
     /// What the owner does to the project while the model writes its next answer.
     pub meddling: Cell<Option<fn(&mut Project)>>,
+    /// The same while an approval waits.
+    pub meanwhile: Cell<Option<fn(&mut Project)>>,
     answers: RefCell<VecDeque<Answer>>,
     is_serving: Cell<bool>,
     leash: Cell<Option<oneshot::Sender<()>>>,
@@ -143,7 +146,9 @@ impl Desk for Bench {
         work(&mut self.project.borrow_mut())
     }
 
-    fn show(&self, _: Activity) {}
+    fn show(&self, activity: Activity) {
+        self.shown.borrow_mut().push(activity);
+    }
 
     async fn save(&self) {
         self.saves.borrow_mut().push(self.project.borrow().clone());
@@ -155,6 +160,7 @@ impl Desk for Bench {
 
     async fn approve(&self, proposal: Proposal) -> Verdict {
         self.proposals.borrow_mut().push(proposal);
+        self.meanwhile.take().inspect(|meddle| self.project(meddle));
         self.verdicts.borrow_mut().pop_front().expect("the owner expects to be asked")
     }
 
