@@ -25,6 +25,8 @@ pub struct Status {
     pub pool: Option<Pool>,
     /// Where another server runs the model.
     pub upstream: Option<UpstreamView>,
+    /// Whether the host has turned API clients off, which leaves its own bridge in the room.
+    pub is_api_off: bool,
     /// Why the bridge is not connected.
     pub problem: Option<Problem>,
     /// Why it will not connect again.
@@ -34,7 +36,7 @@ pub struct Status {
 impl Status {
     /// Whether a request sent now would be answered without waiting for the room.
     pub fn is_reachable(&self) -> bool {
-        self.connected && self.ready_model().is_ok()
+        self.connected && !self.is_api_off && self.ready_model().is_ok()
     }
 
     pub(crate) fn context(&self) -> Option<u32> {
@@ -102,7 +104,8 @@ impl Status {
                     pool.view.missing = missing;
                 }
                 let pool = Some(pool).filter(|pool| is_short || pool.lenders().next().is_some());
-                Self { pool, upstream: room.upstream, ..now }.with_model(room.model)
+                let is_api_off = !room.settings.api_clients;
+                Self { pool, upstream: room.upstream, is_api_off, ..now }.with_model(room.model)
             }
             LinkEvent::Frame(_) => now,
         }

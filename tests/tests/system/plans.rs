@@ -4,7 +4,7 @@ use std::fs;
 
 use futures::future::join_all;
 use pooled_tests::models::{letters, tiny};
-use pooled_tests::{Api, Home, assert_mentions};
+use pooled_tests::{Api, Flavour, Home, MockUpstream, assert_mentions, question};
 use serde_json::{Value, json};
 
 async fn add_key(home: &Home, policy: &str, name: &str, workspace: &str) -> String {
@@ -108,4 +108,21 @@ async fn a_wrong_policy_is_refused_with_its_line_and_left_alone() {
     assert_eq!(fs::read_to_string(&policy).unwrap(), text);
     let missing = home.run(&[&up[..], &["--policy", &format!("{policy}.new")]].concat()).await;
     assert_mentions(missing.error(2), &["does not exist", "pooled keys add"]);
+}
+
+#[tokio::test]
+async fn a_policy_holds_before_an_upstream_server() {
+    let (server, home) = (MockUpstream::start(Flavour::Vllm).await, Home::offline());
+    let plan = "system_prompt = 'Hush.'\n[plans.a]\ncontext_tokens_api = 50\ntokens_per_week = 40";
+    let policy = home.write("policy.toml", plan);
+    let ann = add_key(&home, &policy, "ann", "lab").await;
+    let pooled = home.up("auto", &["--upstream", &server.origin, "--policy", &policy]).await;
+    let api = pooled.api().when_reachable().await.with_key(&ann);
+    assert_eq!(api.get("/v1/models").await["data"][0]["context_length"], 50);
+    assert_eq!(api.refusal(&question(&"a ".repeat(50), 9)).await["code"], "context_overflow");
+
+    assert_eq!(usage(&api, &question("Hi", 100)).await, [2, 0, 2]);
+    let body = server.take_bodies().pop().unwrap();
+    assert_eq!(json!([body["messages"][0]["content"], body["max_tokens"]]), json!(["Hush.", 38]));
+    assert_eq!(api.post(&question(&"a ".repeat(45), 9)).await.status(), 429);
 }

@@ -3,6 +3,7 @@
 //! [`Ledger::admit`] gives a [`Permit`] or a [`Refusal`], and a refusal changes nothing. Each permit
 //! goes back to [`Ledger::settle`]. Limits come with each request, so a new policy needs no step.
 
+mod demand;
 mod line;
 mod refusal;
 mod rolling;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 
 use pooled_protocol::Millis;
 
+pub use self::demand::Demand;
 pub use self::line::{Line, MAX_OVERTAKEN};
 pub use self::refusal::{Check, Rate, Refusal};
 use self::rolling::{MINUTE, Rolling};
-use crate::policy::{Amount, KeyHash, Workspace};
+use crate::policy::{Amount, KeyHash, Plan, Workspace};
 
 const WEEK_SECONDS: u64 = 7 * DAY_SECONDS;
 const DAY_SECONDS: u64 = 24 * 60 * 60;
@@ -42,7 +44,7 @@ pub struct Now {
 pub struct Permit {
     key: KeyHash,
     workspace: Arc<str>,
-    reserved: u64,
+    granted: Demand,
     admitted: Millis,
 }
 
@@ -70,7 +72,9 @@ struct KeyAccount {
 #[derive(Default)]
 struct WorkspaceAccount {
     open: u64,
+    /// By open requests, of the minute and of the week.
     reserved: u64,
+    held: u64,
     /// Dated by their request's end, so that a long answer counts in full too.
     tokens: Rolling,
     /// By the week's end. A calendar that is set back finds its week again.
@@ -86,31 +90,40 @@ impl Ledger {
         ledger
     }
 
-    /// `tokens` is the most that the request is expected to use.
+    /// What is granted is the demand, cut to what is left of the week.
     pub fn admit(
         &mut self,
         now: Now,
         key: KeyHash,
         workspace: &Workspace,
-        tokens: u64,
+        demand: Demand,
     ) -> Result<Permit, Refusal> {
         let plan = &workspace.plan;
         let of_key = self.keys.entry(key).or_default();
         let of_workspace = self.workspaces.entry(workspace.name.clone()).or_default();
         of_key.check_rate(now, plan.requests_per_minute)?;
-        of_workspace.check_week(now, plan.tokens_per_week, plan.requests_per_week)?;
+        let granted = of_workspace.check_week(now, plan, demand)?;
         check_slot(Check::KeyConcurrency, of_key.open, plan.key_concurrency.0)?;
         check_slot(Check::WorkspaceConcurrency, of_workspace.open, workspace.concurrency)?;
         check_slot(Check::SharedConcurrency, self.open, workspace.shared_concurrency)?;
-        of_workspace.check_minute(now, tokens, plan.tokens_per_minute.0)?;
+        of_workspace.check_minute(now, granted.expected(), plan.tokens_per_minute.0)?;
 
         of_key.requests.add(now.steady, 1);
         of_key.open += 1;
         of_workspace.open += 1;
-        of_workspace.reserved += tokens;
+        of_workspace.reserved += granted.expected();
+        of_workspace.held += granted.most();
         self.open += 1;
         let workspace = workspace.name.clone();
-        Ok(Permit { key, workspace, reserved: tokens, admitted: now.steady })
+        Ok(Permit { key, workspace, granted, admitted: now.steady })
+    }
+
+    /// Whether some of the week's tokens are left, but fewer free than this demand may use.
+    pub fn is_week_tight(&self, now: Now, workspace: &Workspace, demand: Demand) -> bool {
+        let used = self.week(now, &workspace.name).tokens;
+        let held = self.workspaces.get(&workspace.name).map_or(0, |account| account.held);
+        let is_tight = |Amount(limit)| used < limit && used + held + demand.most() > limit;
+        workspace.plan.tokens_per_week.is_some_and(is_tight)
     }
 
     /// With no `tokens` the request is not counted at all. Otherwise the week has a new total.
@@ -120,7 +133,8 @@ impl Ledger {
         self.open -= 1;
         of_key.open -= 1;
         of_workspace.open -= 1;
-        of_workspace.reserved -= permit.reserved;
+        of_workspace.reserved -= permit.granted.expected();
+        of_workspace.held -= permit.granted.most();
         let Some(tokens) = tokens else {
             of_key.requests.take_back(permit.admitted);
             return None;
@@ -137,6 +151,12 @@ impl Ledger {
 
     pub fn week(&self, now: Now, workspace: &str) -> Used {
         self.workspaces.get(workspace).map(|account| account.week(now)).unwrap_or_default()
+    }
+}
+
+impl Permit {
+    pub fn granted(&self) -> Demand {
+        self.granted
     }
 }
 
@@ -172,28 +192,30 @@ impl WorkspaceAccount {
         self.weeks.get(&now.week_end()).copied().unwrap_or_default()
     }
 
-    /// A request may begin with less left than it reserves, or the last tokens could not be used.
-    /// What open requests hold counts as gone, so that only one does.
-    fn check_week(
-        &self,
-        now: Now,
-        tokens: Option<Amount>,
-        requests: Option<Amount>,
-    ) -> Result<(), Refusal> {
+    /// An answer is cut only for tokens that are used. Those that open requests hold may come back,
+    /// so it is better to wait for them.
+    fn check_week(&self, now: Now, plan: &Plan, demand: Demand) -> Result<Demand, Refusal> {
         let (week, resets_at) = (self.week(now), now.week_end());
+        let until_reset = 1_000 * (resets_at - now.unix_seconds);
+        let left = plan.tokens_per_week.map_or(u64::MAX, |it| it.0.saturating_sub(week.tokens));
+        let granted = demand.within(left);
         let allowances = [
-            ("requests", requests, week.requests, self.open),
-            ("tokens", tokens, week.tokens, self.reserved),
+            ("requests", plan.requests_per_week, week.requests, self.open, Some(1)),
+            ("tokens", plan.tokens_per_week, week.tokens, self.held, granted.map(Demand::most)),
         ];
-        let refusals = allowances.into_iter().filter_map(|(unit, limit, used, held)| {
-            let Amount(limit) = limit.filter(|limit| used + held >= limit.0)?;
-            let until_reset = 1_000 * (resets_at - now.unix_seconds);
-            Some(match used >= limit {
-                true => Refusal::new(Check::WeekUsed { unit, resets_at }, limit, until_reset),
-                false => Refusal::new(Check::WeekHeld { unit }, limit, SOON.min(until_reset)),
-            })
+        let refusals = allowances.into_iter().filter_map(|(unit, limit, used, held, wanted)| {
+            let Amount(limit) = limit?;
+            let (check, wait) = match wanted {
+                _ if used >= limit => (Check::WeekUsed { unit, resets_at }, until_reset),
+                None => (Check::WeekShort { prompt: demand.prompt, left, resets_at }, until_reset),
+                Some(wanted) if used + held + wanted <= limit => return None,
+                Some(_) => (Check::WeekHeld { unit }, SOON.min(until_reset)),
+            };
+            Some(Refusal::new(check, limit, wait))
         });
-        refusals.max_by_key(|refusal| refusal.retry_seconds).map_or(Ok(()), Err)
+        refusals
+            .max_by_key(|refusal| refusal.retry_seconds)
+            .map_or(Ok(granted.unwrap_or(demand)), Err)
     }
 
     fn check_minute(&mut self, now: Now, tokens: u64, limit: u64) -> Result<(), Refusal> {
@@ -209,6 +231,6 @@ impl WorkspaceAccount {
     }
 }
 
-fn check_slot(check: Check, open: u64, limit: u64) -> Result<(), Refusal> {
+pub(crate) fn check_slot(check: Check, open: u64, limit: u64) -> Result<(), Refusal> {
     if open < limit { Ok(()) } else { Err(Refusal::new(check, limit, SOON)) }
 }

@@ -20,6 +20,12 @@ pub enum Check {
         unit: &'static str,
         resets_at: u64,
     },
+    /// What is left leaves this prompt no answer.
+    WeekShort {
+        prompt: u64,
+        left: u64,
+        resets_at: u64,
+    },
     /// Open requests have reserved what is left.
     WeekHeld {
         unit: &'static str,
@@ -67,7 +73,7 @@ impl Refusal {
         match self.check {
             Check::RequestsPerMinute(rate) => headers.extend(rate.headers()),
             // Both vendors' SDKs would otherwise try again by themselves, to no end.
-            Check::WeekUsed { .. } | Check::NeverFits { .. } => {
+            Check::WeekUsed { .. } | Check::WeekShort { .. } | Check::NeverFits { .. } => {
                 headers.push(("x-should-retry", "false".into()));
             }
             _ => {}
@@ -78,7 +84,9 @@ impl Refusal {
     fn code_and_scope(&self) -> (&'static str, Option<&'static str>) {
         match self.check {
             Check::RequestsPerMinute(_) => ("rate_limit_exceeded", None),
-            Check::WeekUsed { .. } | Check::WeekHeld { .. } => ("insufficient_quota", Some("week")),
+            Check::WeekUsed { .. } | Check::WeekShort { .. } | Check::WeekHeld { .. } => {
+                ("insufficient_quota", Some("week"))
+            }
             Check::KeyConcurrency => ("hosted_per_key_concurrency_limit", Some("key")),
             Check::WorkspaceConcurrency => {
                 ("hosted_workspace_concurrency_limit", Some("workspace"))
@@ -95,6 +103,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { limit, retry_seconds, .. } = self;
         let at_once = |who| format!("{who} has its limit of {limit} open requests: let one end.");
+        let date = |at| humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(at));
         f.write_str(&match self.check {
             Check::RequestsPerMinute(_) => format!(
                 "This key is at its limit of {limit} requests a minute: wait {retry_seconds} s."
@@ -102,7 +111,12 @@ impl fmt::Display for Refusal {
             Check::WeekUsed { unit, resets_at } => format!(
                 "This workspace has used its {limit} {unit} for the week: \
                  wait until {}, or ask the operator for more.",
-                humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(resets_at))
+                date(resets_at)
+            ),
+            Check::WeekShort { prompt, left, resets_at } => format!(
+                "This workspace has {left} of its {limit} tokens left for the week, too few for a \
+                 prompt of {prompt} and an answer: send less, or wait until {}.",
+                date(resets_at)
             ),
             Check::WeekHeld { unit } => format!(
                 "Open requests hold what is left of this workspace's {limit} {unit} for the week: \

@@ -204,6 +204,6 @@ fn usage(usage: &Usage) -> Option<Value> {
         "completion_tokens": generated,
         "total_tokens": u64::from(prompt) + u64::from(generated),
         "prompt_tokens_details": usage.cached.map(|cached| json!({"cached_tokens": cached})),
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning.unwrap_or(0)},
+        "completion_tokens_details": usage.reasoning.map(|it| json!({"reasoning_tokens": it})),
     })))
 }

@@ -12,6 +12,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use crate::plans::Member;
+
 /// For a client that stops within its request, or stops reading the reply.
 const STALL: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_secs(90);
@@ -19,6 +21,8 @@ const IDLE: Duration = Duration::from_secs(90);
 pub struct Activity {
     state: Mutex<State>,
     dismissed: Notify,
+    /// Whose request it last carried, under a policy.
+    pub member: Mutex<Option<Member>>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +47,11 @@ enum Phase {
 impl Activity {
     pub fn new() -> Arc<Self> {
         let state = State { phase: Phase::Idle { since: Instant::now() }, blocked: None };
-        Arc::new(Self { state: Mutex::new(state), dismissed: Notify::new() })
+        Arc::new(Self {
+            state: Mutex::new(state),
+            dismissed: Notify::new(),
+            member: Mutex::default(),
+        })
     }
 
     pub fn answering(&self) {

@@ -16,8 +16,13 @@ use tokio::time::{sleep, timeout};
 
 use super::App;
 use super::activity::{Activity, Reply, Watched};
+use crate::admission::{Check, Refusal, check_slot};
+use crate::plans::Member;
 
 pub const MAX_CONNECTIONS: usize = 64;
+/// Busy connections beyond the requests that admission allows: for counts, uploads and the rest.
+const SPARE_OF_A_KEY: u64 = 24;
+const SPARE_OF_A_WORKSPACE: u64 = 32;
 /// A connection that has been quiet for less may have its request on the way.
 const SETTLED: Duration = Duration::from_millis(100);
 /// Time for a closing connection to take its last reply.
@@ -25,16 +30,17 @@ const CLOSE_WITHIN: Duration = Duration::from_secs(2);
 
 /// The connections that have a place.
 #[derive(Default)]
-struct Places(Mutex<Vec<Arc<Activity>>>);
+pub struct Places(Mutex<Vec<Arc<Activity>>>);
 
 pub async fn serve(app: App, mut listener: impl Listener, shutdown: impl Future<Output = ()>) {
-    let (app, places) = (Arc::new(app), Arc::new(Places::default()));
+    let app = Arc::new(app);
+    let places = &app.places;
     let mut tasks = JoinSet::new();
     let mut shutdown = pin!(shutdown);
     loop {
         tokio::select! {
             (socket, _) = listener.accept() => {
-                tasks.spawn(attend(app.clone(), places.clone(), socket));
+                tasks.spawn(attend(app.clone(), socket));
             }
             Some(_) = tasks.join_next() => {}
             () = &mut shutdown => break,
@@ -46,12 +52,8 @@ pub async fn serve(app: App, mut listener: impl Listener, shutdown: impl Future<
     let _ = timeout(CLOSE_WITHIN, places.emptied(&mut tasks)).await;
 }
 
-async fn attend(
-    app: Arc<App>,
-    places: Arc<Places>,
-    mut socket: impl AsyncRead + AsyncWrite + Unpin,
-) {
-    let activity = Activity::new();
+async fn attend(app: Arc<App>, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
+    let (activity, places) = (Activity::new(), &app.places);
     let has_place = places.take(&activity) || {
         sleep(SETTLED).await;
         places.take(&activity)
@@ -107,6 +109,23 @@ impl Places {
         }
         held.push(newcomer.clone());
         true
+    }
+
+    /// Keeps one key or workspace from holding the places that all share.
+    pub fn claim(&self, connection: &Activity, member: &Member) -> Result<(), Refusal> {
+        let held = self.0.lock().unwrap();
+        let (mut of_key, mut of_workspace) = (0, 0);
+        for other in held.iter().filter(|other| !std::ptr::eq(&***other, connection)) {
+            if let (None, Some(its)) = (other.idle_since(), &*other.member.lock().unwrap()) {
+                of_key += u64::from(its.key.hash == member.key.hash);
+                of_workspace += u64::from(its.workspace.name == member.workspace.name);
+            }
+        }
+        let (slots, own) = (member.workspace.concurrency, member.workspace.plan.key_concurrency.0);
+        check_slot(Check::KeyConcurrency, of_key, own + SPARE_OF_A_KEY)?;
+        check_slot(Check::WorkspaceConcurrency, of_workspace, slots + SPARE_OF_A_WORKSPACE)?;
+        *connection.member.lock().unwrap() = Some(member.clone());
+        Ok(())
     }
 
     async fn emptied(&self, tasks: &mut JoinSet<()>) {

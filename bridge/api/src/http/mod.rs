@@ -33,6 +33,7 @@ pub struct App {
     config: Config,
     address: SocketAddr,
     pipeline: Pipeline,
+    places: connections::Places,
     store: Store,
     metrics: Metrics,
     started: SystemTime,
@@ -49,8 +50,8 @@ struct Call<'a> {
 
 impl App {
     pub fn new(config: Config, address: SocketAddr, pipeline: Pipeline) -> Self {
-        let (store, metrics) = Default::default();
-        Self { config, address, pipeline, store, metrics, started: SystemTime::now() }
+        let (places, store, metrics) = Default::default();
+        Self { config, address, pipeline, places, store, metrics, started: SystemTime::now() }
     }
 
     /// `has_place` is false on a connection beyond the limit.
@@ -97,6 +98,9 @@ impl App {
             caller.clone()?;
         }
         call.route.check_method(&call.head.method)?;
+        if let Ok(Caller::Member(member)) = &caller {
+            self.places.claim(call.connection, member)?;
+        }
         match caller {
             Ok(Caller::Monitor) if !call.route.is_monitored() => {
                 let message = "This key only reads `/metrics` and `/health`: use a workspace's.";

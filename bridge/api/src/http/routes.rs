@@ -43,12 +43,12 @@ impl App {
             }
             Route::CountMessages => {
                 let (request, _) = call.read(body, messages::read_prompt).await?;
-                json!({"input_tokens": self.pipeline.count(request).await?})
+                json!({"input_tokens": self.pipeline.count(request, caller.member()).await?})
             }
             Route::CountResponses => {
                 let (request, _) =
                     call.read(body, |body| responses::read_prompt(body, shelf)).await?;
-                let tokens = self.pipeline.count(request).await?;
+                let tokens = self.pipeline.count(request, caller.member()).await?;
                 json!({"object": "response.input_tokens", "input_tokens": tokens})
             }
             Route::Stored { id } if call.head.method == Method::DELETE => {

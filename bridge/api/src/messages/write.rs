@@ -147,19 +147,19 @@ fn stop(answer: &Answer) -> Value {
     json!({"stop_reason": reason, "stop_sequence": sequence})
 }
 
-/// Until the end, the whole prompt counts as new. The SDK fails without figures, so unknown is 0,
-/// but for the cache's, which it can do without.
+/// Until the end, the whole prompt counts as new. The SDK fails without the two totals, so unknown
+/// is 0 there. An upstream server may never tell the details, and a 0 at the start would then stay.
 fn usage(answer: &Answer) -> Value {
     let prompt = answer.count.and_then(|count| count.prompt);
-    let counted = Usage { prompt, cached: Some(0), ..Usage::default() };
+    let so_far = (!answer.is_upstream).then_some(0);
+    let counted = Usage { prompt, cached: so_far, reasoning: so_far, ..Usage::default() };
     let Usage { prompt, cached, generated, reasoning, .. } = answer.usage.unwrap_or(counted);
-    let [prompt, generated, reasoning] =
-        [prompt, generated, reasoning].map(Option::unwrap_or_default);
+    let [prompt, generated] = [prompt, generated].map(Option::unwrap_or_default);
     without_nulls(json!({
         "input_tokens": prompt.saturating_sub(cached.unwrap_or(0)),
         "cache_read_input_tokens": cached,
         "cache_creation_input_tokens": cached.and(Some(0)),
         "output_tokens": generated,
-        "output_tokens_details": {"thinking_tokens": reasoning},
+        "output_tokens_details": reasoning.map(|it| json!({"thinking_tokens": it})),
     }))
 }

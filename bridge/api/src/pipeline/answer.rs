@@ -11,6 +11,8 @@ use crate::text::unix_seconds;
 pub struct Answer {
     pub request_id: String,
     pub model: String,
+    /// Whether another server runs the model.
+    pub is_upstream: bool,
     /// In Unix seconds.
     pub created: u64,
     /// Known once the host has looked at the prompt.
@@ -24,11 +26,18 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn new(request_id: String, model: String, now: SystemTime, choices: u8) -> Self {
+    pub fn new(
+        request_id: String,
+        model: String,
+        is_upstream: bool,
+        now: SystemTime,
+        choices: u8,
+    ) -> Self {
         let (created, choices) = (unix_seconds(now), vec![Choice::default(); choices.into()]);
         Self {
             request_id,
             model,
+            is_upstream,
             created,
             count: None,
             accepted: false,

@@ -17,9 +17,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 
-use super::Outcome;
 use super::holds::Holds;
 use super::open::Open;
+use super::{Outcome, counts};
 use crate::Status;
 use crate::admission::Line;
 use crate::error::{ApiError, Cause};
@@ -30,6 +30,7 @@ use crate::text::{MAX_HOST_CHARS, printable, warn_once};
 pub struct Dispatcher {
     frames: link::UnboundedSender<ToHost>,
     max_queue: usize,
+    has_policy: bool,
     /// In order of arrival.
     open: Vec<Open>,
     /// Those of them that have a place.
@@ -45,9 +46,9 @@ pub enum Command {
 }
 
 impl Dispatcher {
-    pub fn new(frames: link::UnboundedSender<ToHost>, max_queue: usize) -> Self {
+    pub fn new(frames: link::UnboundedSender<ToHost>, max_queue: usize, has_policy: bool) -> Self {
         let (open, line, holds, status) = Default::default();
-        Self { frames, max_queue, open, line, holds, status }
+        Self { frames, max_queue, has_policy, open, line, holds, status }
     }
 
     pub async fn run(
@@ -63,7 +64,7 @@ impl Dispatcher {
                 Some(event) = events.next() => self.hear(event),
                 command = commands.recv() => match command {
                     Some(Command::Take(open)) => self.take(*open),
-                    Some(Command::Withdraw(id)) => drop(self.withdraw(id)),
+                    Some(Command::Withdraw(id)) => self.abandon(id),
                     Some(Command::ShutDown) | None => return self.shut_down(),
                 },
                 Some((id, patience)) = overdue(&self.open) => self.time_out(id, patience),
@@ -137,8 +138,13 @@ impl Dispatcher {
         for (id, ahead) in self.line.waiting().into_iter().zip(self.line.sent() as u32..) {
             self.find(id).into_iter().for_each(|open| open.tell_ahead(ahead));
         }
-        let counts = Vec::from_iter(self.open.iter_mut().filter_map(Open::count));
-        counts.into_iter().for_each(|count| self.send(count));
+        for at in 0..self.open.len() {
+            if (!self.has_policy || counts::has_room(&self.open, &self.open[at]))
+                && let Some(count) = self.open[at].count()
+            {
+                self.send(count);
+            }
+        }
     }
 
     fn parallel(&self) -> usize {
@@ -157,6 +163,7 @@ impl Dispatcher {
         let context = self.status.borrow().context();
         let Some(open) = self.open.iter_mut().find(|open| open.id == id) else { return };
         match open.hear(event, context) {
+            _ if open.is_abandoned => drop(self.withdraw(id)),
             Ok(done @ Event::Done(_)) => self.end(id, Ok(done)),
             Ok(event) => open.tell(Ok(event)),
             Err(error) => {
@@ -194,6 +201,16 @@ impl Dispatcher {
     fn end(&mut self, id: RequestId, outcome: Outcome) {
         if let Some(open) = self.withdraw(id) {
             open.end(outcome);
+        }
+    }
+
+    /// An upstream server goes on with a count that is cancelled, in a place of this bridge's. So
+    /// it stays its key's until it is back, or leaving would be a way around every bound.
+    fn abandon(&mut self, id: RequestId) {
+        let must_stay = self.has_policy && self.status.borrow().upstream.is_some();
+        match self.find(id) {
+            Some(open) if must_stay && open.is_being_counted() => open.is_abandoned = true,
+            _ => drop(self.withdraw(id)),
         }
     }
 

@@ -1,7 +1,9 @@
 //! The way of every API's request: size checks, admission, the bridge's queue, the room, and back.
 
+mod admit;
 mod answer;
 mod blocks;
+mod counts;
 mod dispatcher;
 mod holds;
 mod open;
@@ -18,8 +20,7 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use pooled_protocol::encode;
 use pooled_protocol::event::{Count, Event};
 use pooled_protocol::frame::{RequestId, ToHost};
-use pooled_protocol::limits::{MAX_CHARS_PER_TOKEN, MAX_FRAME_BYTES, MIN_ANSWER_TOKENS};
-use pooled_protocol::problem::Problem;
+use pooled_protocol::limits::MAX_FRAME_BYTES;
 use pooled_protocol::request::Request;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Mutex, watch};
@@ -126,7 +127,7 @@ impl Asker {
 impl Pipeline {
     pub fn spawn(config: &Config, link: RoomLink) -> Self {
         let (commands, inbox) = unbounded_channel();
-        let dispatcher = Dispatcher::new(link.frames, config.max_queue);
+        let dispatcher = Dispatcher::new(link.frames, config.max_queue, config.plans.is_some());
         let (status, plans) = (dispatcher.status.subscribe(), config.plans.clone());
         tokio::spawn(dispatcher.run(link.events, inbox, plans.as_deref().map(Plans::changes)));
         let (next_id, keep_alive) = (AtomicU64::new(1), config.keep_alive);
@@ -148,60 +149,36 @@ impl Pipeline {
             (public_id(status.ready_model()?), status.upstream.is_some())
         };
         let tally = Tally::new(pass, asker.meters.clone(), asker.estimated_prompt());
-        let ticket = self.submit(id, request, Some(Turn::new(asker.client.clone(), tally)))?;
-        let answer = Answer::new(asker.request_id.clone(), model, SystemTime::now(), choices);
+        let turn = Turn::new(asker.client.clone(), tally);
+        let ticket = self.submit(id, request, asker.member.as_ref(), Some(turn))?;
+        let answer =
+            Answer::new(asker.request_id.clone(), model, is_upstream, SystemTime::now(), choices);
         let reply = Reply::new(ticket, answer, writer, asker);
         let response = match stream {
-            true => reply.stream(self.keep_alive, is_upstream).await?,
+            true => reply.stream(self.keep_alive).await?,
             false => reply.whole().await?,
         };
         Ok((AppendHeaders(rate.into_iter().flat_map(|it| it.headers())), response).into_response())
     }
 
-    /// All that can refuse a request before it takes a place.
-    async fn admit(
-        &self,
-        id: RequestId,
-        request: &mut Request,
-        output: Option<Output>,
-        asker: &Asker,
-    ) -> Result<Option<Pass>, ApiError> {
-        let characters = request.characters();
-        let plan = self.plans.as_ref().zip(asker.member.as_ref());
-        let mut reserved = asker.estimated_prompt();
-        if let Some((_, member)) = plan {
-            reserved += member.budget(request, output)?;
-            member.stamp(request);
-        }
-        request.check()?;
-        let client = asker.client.clone();
-        check_frame(&ToHost::Ask { id, client, request: Box::new(request.clone()) })?;
-        let context = self.status.borrow().ready_model()?.context;
-        let Some((plans, member)) = plan else {
-            let fits = |context| check_early_overflow(characters, context, prompt_limit(context));
-            context.map(fits).transpose()?;
-            return Ok(None);
-        };
-        let window = member.window(self.widest_window(&member.policy).await?);
-        check_early_overflow(characters, window, window)?;
-        request.prompt_ceiling = Some(window);
-        Ok(Some(plans.admit(member, reserved)?))
-    }
-
     /// The prompt's tokens, even above the context. It takes no place in any queue.
-    pub async fn count(&self, request: Request) -> Result<u32, ApiError> {
+    pub async fn count(&self, request: Request, member: Option<&Member>) -> Result<u32, ApiError> {
         let message = "This room's model cannot count tokens: read a reply's `usage` instead.";
-        self.count_whole(request)
+        self.count_whole(request, member)
             .await?
             .prompt
             .ok_or_else(|| ApiError::new(Cause::NotFound, message))
     }
 
-    async fn count_whole(&self, request: Request) -> Result<Count, ApiError> {
+    async fn count_whole(
+        &self,
+        request: Request,
+        member: Option<&Member>,
+    ) -> Result<Count, ApiError> {
         let id = self.new_id();
         request.check()?;
         check_frame(&ToHost::Count { id, request: Box::new(request.clone()) })?;
-        match self.submit(id, request, None)?.next().await? {
+        match self.submit(id, request, member, None)?.next().await? {
             Event::Counted(count) => Ok(count),
             _ => Err(ApiError::broken_protocol()),
         }
@@ -215,10 +192,11 @@ impl Pipeline {
         &self,
         id: RequestId,
         request: Request,
+        member: Option<&Member>,
         turn: Option<Turn>,
     ) -> Result<Ticket, ApiError> {
         let (replies, events) = unbounded_channel();
-        let order = Command::Take(Box::new(Open::new(id, request, turn, replies)));
+        let order = Command::Take(Box::new(Open::new(id, request, member.cloned(), turn, replies)));
         self.commands.send(order).map_err(|_| ApiError::shutting_down())?;
         Ok(Ticket { id, events, commands: self.commands.clone() })
     }
@@ -259,14 +237,4 @@ fn check_frame(frame: &ToHost) -> Result<(), ApiError> {
          and the limit is {MAX_FRAME_BYTES}: send less."
     );
     Err(ApiError::new(Cause::TooLarge, message))
-}
-
-/// Spares the room a prompt that no tokenizer could make fit.
-fn check_early_overflow(characters: usize, room: u32, limit: u32) -> Result<(), Problem> {
-    let at_least = characters.div_ceil(MAX_CHARS_PER_TOKEN) as u32;
-    if at_least > room { Err(Problem::context_full(at_least, limit)) } else { Ok(()) }
-}
-
-fn prompt_limit(context: u32) -> u32 {
-    context.saturating_sub(MIN_ANSWER_TOKENS)
 }

@@ -9,12 +9,12 @@ use pooled_protocol::request::Request;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 
+use super::Outcome;
 use super::tally::Tally;
-use super::{Outcome, prompt_limit};
 use crate::error::ApiError;
-use crate::plans::Pass;
+use crate::plans::{Member, Pass};
 
-/// Prefill reports its progress, so even a long prompt is never this silent.
+/// Prefill reports its progress and an upstream's turn repeats it, so no work is this silent.
 const SILENT_FOR: Duration = Duration::from_secs(5 * 60);
 /// In the host's queue, others' turns may take long and say nothing.
 const QUEUED_FOR: Duration = Duration::from_secs(30 * 60);
@@ -23,12 +23,18 @@ pub struct Open {
     pub id: RequestId,
     /// Set while the room has the request, to count or to answer.
     pub owed: Option<Owed>,
+    /// Under a policy, unless the bridge asks for itself.
+    pub member: Option<Member>,
+    /// Its client has gone, and it stays only until the room's count is back.
+    pub is_abandoned: bool,
     request: Request,
     /// None for a request that is only counted, and takes no place.
     turn: Option<Turn>,
     stage: Stage,
     /// Whether the room has said how long the prompt is.
     is_counted: bool,
+    /// The room counts whatever it is sent, before it says anything.
+    is_unanswered: bool,
     replies: UnboundedSender<Outcome>,
 }
 
@@ -63,10 +69,28 @@ impl Open {
     pub fn new(
         id: RequestId,
         request: Request,
+        member: Option<Member>,
         turn: Option<Turn>,
         replies: UnboundedSender<Outcome>,
     ) -> Self {
-        Self { id, owed: None, request, turn, stage: Stage::Here, is_counted: false, replies }
+        let (owed, is_abandoned, is_counted, is_unanswered) = Default::default();
+        let stage = Stage::Here;
+        Self {
+            id,
+            owed,
+            member,
+            is_abandoned,
+            request,
+            turn,
+            stage,
+            is_counted,
+            is_unanswered,
+            replies,
+        }
+    }
+
+    pub fn is_being_counted(&self) -> bool {
+        self.is_unanswered
     }
 
     pub fn has_place(&self) -> bool {
@@ -82,7 +106,7 @@ impl Open {
         if self.stage != Stage::Here || self.is_counted {
             return None;
         }
-        self.stage = Stage::BeingCounted;
+        (self.stage, self.is_unanswered) = (Stage::BeingCounted, true);
         self.expect_within(SILENT_FOR);
         Some(ToHost::Count { id: self.id, request: Box::new(self.request.clone()) })
     }
@@ -92,7 +116,7 @@ impl Open {
         let turn = self.turn.as_mut().filter(|_| self.stage == Stage::Here)?;
         turn.tally.sent();
         let client = turn.client.clone();
-        self.stage = Stage::Asked;
+        (self.stage, self.is_unanswered) = (Stage::Asked, true);
         self.expect_within(SILENT_FOR);
         self.tell_ahead(0);
         Some(ToHost::Ask { id: self.id, client, request: Box::new(self.request.clone()) })
@@ -111,11 +135,12 @@ impl Open {
 
     /// An error ends the request.
     pub fn hear(&mut self, event: Event, context: Option<u32>) -> Outcome {
+        self.is_unanswered = false;
         let event = match event {
             // It has not been asked yet, so it only goes without its count.
-            Event::Failed(Problem { code: Code::UpstreamBusy { .. }, .. })
-                if self.stage == Stage::BeingCounted && self.has_place() =>
-            {
+            Event::Failed(Problem {
+                code: Code::UpstreamBusy { .. } | Code::MemberLimit, ..
+            }) if self.stage == Stage::BeingCounted && self.has_place() => {
                 Event::Counted(Count::default())
             }
             event => event,
@@ -129,8 +154,9 @@ impl Open {
             (Event::Failed(problem), _) => return Err(problem.clone().into()),
             (Event::Counted(count), Stage::BeingCounted) => {
                 (self.stage, self.is_counted) = (Stage::Here, true);
+                // The host counts a prompt of any size, so for one that waits the judgement is ours.
                 if self.has_place() {
-                    check_fit(*count, context, self.request.prompt_ceiling)?;
+                    count.check_fit(context, self.request.prompt_ceiling)?;
                 }
             }
             (Event::Counted(_), _) | (_, Stage::Here | Stage::BeingCounted) => {
@@ -157,8 +183,8 @@ impl Open {
 
     /// Its slot is free before its caller hears, who may ask again at once.
     pub fn end(mut self, outcome: Outcome) {
-        if let (Some(mut turn), Err(_)) = (self.turn.take(), &outcome) {
-            turn.tally.fail();
+        if let (Some(mut turn), Err(error)) = (self.turn.take(), &outcome) {
+            turn.tally.fail(error.cause);
         }
         self.tell(outcome);
     }
@@ -170,14 +196,5 @@ impl Open {
 
     fn expect_within(&mut self, patience: Duration) {
         self.owed = Some(Owed { deadline: Instant::now() + patience, patience });
-    }
-}
-
-/// The host counts a prompt of any size, so for one that waits the judgement is ours.
-fn check_fit(count: Count, context: Option<u32>, ceiling: Option<u32>) -> Result<(), Problem> {
-    let room = context.map(|context| prompt_limit(context).saturating_sub(count.hidden));
-    match (count.prompt, room.into_iter().chain(ceiling).min()) {
-        (Some(tokens), Some(limit)) if tokens > limit => Err(Problem::context_full(tokens, limit)),
-        _ => Ok(()),
     }
 }

@@ -50,11 +50,8 @@ impl<W: Writer> Reply<W> {
 
     /// Holds the headers back for as long as a refusal may still come, and the client can bear.
     /// An upstream server may refuse until its first token.
-    pub async fn stream(
-        mut self,
-        keep_alive: Duration,
-        is_upstream: bool,
-    ) -> Result<Response, ApiError> {
+    pub async fn stream(mut self, keep_alive: Duration) -> Result<Response, ApiError> {
+        let is_upstream = self.answer.is_upstream;
         while self.answer.count.is_none() {
             self.next().await?;
         }

@@ -6,6 +6,7 @@ use pooled_protocol::event::{Event, Piece, Usage};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::Instant;
 
+use crate::error::Cause;
 use crate::metrics::Meters;
 use crate::plans::Pass;
 
@@ -78,8 +79,9 @@ impl Tally {
         self.pieces > 0
     }
 
-    pub fn fail(&mut self) {
-        self.has_failed = true;
+    /// A model that has begun may well have worked through a timeout, as through a disconnect.
+    pub fn fail(&mut self, cause: Cause) {
+        self.has_failed = cause != Cause::Timeout || self.started.is_none();
     }
 
     fn count_in(&mut self, gauge: Gauge) {
@@ -91,6 +93,7 @@ impl Tally {
     fn charge(&self) -> Option<u64> {
         let Usage { prompt, generated, .. } = self.usage.unwrap_or_default();
         let seen = self.pieces.max(self.characters / CHARS_PER_TOKEN);
+        let seen = self.pass.as_ref().map_or(seen, |pass| seen.min(pass.granted.output()));
         let tokens = prompt.map_or(self.prompt, u64::from) + generated.map_or(seen, u64::from);
         match self {
             _ if self.usage.is_some() || self.has_output() => Some(tokens),

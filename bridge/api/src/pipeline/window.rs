@@ -1,8 +1,10 @@
 //! How much of the room's context is left for a caller's prompt under a policy.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pooled_protocol::request::{Message, Request};
+use tokio::time::Instant;
 
 use super::Pipeline;
 use crate::error::ApiError;
@@ -10,12 +12,16 @@ use crate::plans::widest_window;
 use crate::policy::Policy;
 use crate::text::warn_once;
 
+/// An upstream's count may be an estimate, given while it was rate limited.
+const UPSTREAMS_COUNT_LASTS: Duration = Duration::from_secs(60);
+
 /// The tokens of the operator's prompt, as the model last counted them.
 pub struct Hidden {
     model: String,
     prompt: Arc<str>,
     /// `None` from a model that cannot count.
     tokens: Option<u32>,
+    expires: Option<Instant>,
 }
 
 impl Pipeline {
@@ -28,11 +34,16 @@ impl Pipeline {
         };
         // Requests that come together wait for one count.
         let mut known = self.hidden.lock().await;
+        known.take_if(|hidden| hidden.expires.is_some_and(|at| at <= Instant::now()));
         let tokens = match &*known {
             Some(hidden) if hidden.model == model.id && hidden.prompt == *prompt => hidden.tokens,
             _ => {
                 let tokens = self.count_hidden(prompt).await?;
-                known.insert(Hidden { model: model.id, prompt: prompt.clone(), tokens }).tokens
+                let upstream = self.status.borrow().upstream;
+                let expires = upstream.map(|_| Instant::now() + UPSTREAMS_COUNT_LASTS);
+                known
+                    .insert(Hidden { model: model.id, prompt: prompt.clone(), tokens, expires })
+                    .tokens
             }
         };
         let widest = tokens.map(|hidden| widest_window(context, hidden));
@@ -49,7 +60,7 @@ impl Pipeline {
         for system in [None, Some("Hi".into())] {
             let plain = Request::new(vec![Message::User("Hi".into())]);
             let request = Request { system, hidden_prefix: Some(prompt.into()), ..plain };
-            let count = self.count_whole(request).await?;
+            let count = self.count_whole(request, None).await?;
             if count.prompt.is_none() {
                 return Ok(None);
             }

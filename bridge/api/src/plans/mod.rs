@@ -17,7 +17,7 @@ pub use self::file::{PolicyError, read_policy};
 use self::store::Store;
 pub use self::store::StoreError;
 pub(crate) use self::terms::{Member, Output, widest_window};
-use crate::admission::{Ledger, Now, Permit, Rate, Refusal, Used};
+use crate::admission::{Demand, Ledger, Now, Permit, Rate, Refusal, Used};
 use crate::policy::Policy;
 use crate::text::unix_seconds;
 
@@ -41,6 +41,7 @@ pub enum OpenError {
 pub(crate) struct Pass {
     plans: Arc<Plans>,
     pub member: Member,
+    pub granted: Demand,
     permit: Option<Permit>,
     /// What it will be charged. With `None` it is not counted at all.
     pub tokens: Option<u64>,
@@ -76,10 +77,21 @@ impl Plans {
         self.file.policy.subscribe()
     }
 
-    pub(crate) fn admit(self: &Arc<Self>, member: &Member, tokens: u64) -> Result<Pass, Refusal> {
+    pub(crate) fn admit(
+        self: &Arc<Self>,
+        member: &Member,
+        demand: Demand,
+    ) -> Result<Pass, Refusal> {
         let (key, workspace) = (member.key.hash, &member.workspace);
-        let permit = self.with_ledger(|ledger, now| ledger.admit(now, key, workspace, tokens))?;
-        Ok(Pass { plans: self.clone(), member: member.clone(), permit: Some(permit), tokens: None })
+        let permit = self.with_ledger(|ledger, now| ledger.admit(now, key, workspace, demand))?;
+        let (plans, member, granted) = (self.clone(), member.clone(), permit.granted());
+        Ok(Pass { plans, member, granted, permit: Some(permit), tokens: None })
+    }
+
+    pub(crate) fn is_week_tight(&self, member: &Member, demand: Demand) -> bool {
+        let workspace = &member.workspace;
+        workspace.plan.tokens_per_week.is_some()
+            && self.with_ledger(|ledger, now| ledger.is_week_tight(now, workspace, demand))
     }
 
     /// The week's end, and its usage. That is on disk by then, so no crash takes back a figure.

@@ -40,7 +40,7 @@ impl Member {
         self.workspace.plan.output_tokens.tokens().min(MAX_ANSWER_TOKENS)
     }
 
-    /// Holds the request to the output budget, and returns the output tokens to reserve.
+    /// Holds the request to the output budget, and returns the limit of each choice.
     pub fn budget(&self, request: &mut Request, asked: Option<Output>) -> Result<u64, ApiError> {
         let (budget, choices) = (self.workspace.plan.output_tokens.0, u64::from(request.choices));
         let capped = |tokens: u64| tokens.min(MAX_ANSWER_TOKENS.into());
@@ -50,7 +50,7 @@ impl Member {
         });
         let total = tokens.saturating_mul(choices);
         if total <= budget {
-            return Ok(capped(tokens) * choices);
+            return Ok(capped(tokens));
         }
         let over = if choices > 1 { format!(" over {choices} choices") } else { String::new() };
         let message = format!(

@@ -3,6 +3,7 @@
 mod edit;
 mod fields;
 mod read;
+mod secrets;
 mod text;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::edit::{Added, NewKey, add_key, revoke_key};
 pub use self::fields::{Amount, Interval, Plan, Surface};
+use self::secrets::without_secrets;
 
 #[derive(Debug, PartialEq)]
 pub struct Policy {
@@ -91,12 +93,12 @@ fn plain_name(written: &str) -> String {
 
 impl Mistake {
     fn new(cause: impl Into<String>) -> Self {
-        Self { line: None, cause: cause.into() }
+        Self { line: None, cause: without_secrets(&cause.into()) }
     }
 
     /// `at` is a byte of `text`.
     fn at(text: &[u8], at: usize, cause: impl Into<String>) -> Self {
         let breaks = text.iter().take(at).filter(|&&byte| byte == b'\n').count();
-        Self { line: Some(breaks + 1), cause: cause.into() }
+        Self { line: Some(breaks + 1), ..Self::new(cause) }
     }
 }

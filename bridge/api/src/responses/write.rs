@@ -168,6 +168,6 @@ fn usage(usage: &Usage) -> Option<Value> {
         "output_tokens": generated,
         "total_tokens": u64::from(prompt) + u64::from(generated),
         "input_tokens_details": usage.cached.map(details),
-        "output_tokens_details": {"reasoning_tokens": usage.reasoning.unwrap_or(0)},
+        "output_tokens_details": usage.reasoning.map(|it| json!({"reasoning_tokens": it})),
     })))
 }

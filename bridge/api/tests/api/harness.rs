@@ -172,6 +172,13 @@ impl Site {
         (client, id)
     }
 
+    /// A request that the room has to count before it is admitted, and finds this long.
+    pub async fn counted_first(&mut self, fields: Value, prompt: u32) -> Client {
+        let (client, id) = self.enqueue(fields).await;
+        self.tell(id, [counted(prompt)]);
+        client
+    }
+
     /// The reply when the room answers with these events.
     pub async fn answered(&mut self, fields: Value, events: &[Event]) -> Reply {
         let (mut client, id) = self.begin(fields).await;

@@ -92,3 +92,14 @@ async fn shutting_down_fails_requests_cancels_them_and_lets_go_of_the_link() {
     let frames: Vec<_> = site.frames.collect().await;
     assert_eq!(frames, [second, first].map(|id| ToHost::Cancel { id }));
 }
+
+#[tokio::test]
+async fn a_room_with_api_clients_off_is_not_reachable() {
+    let mut site = Site::new(Config::default()).await;
+    let LinkEvent::Frame(ToMember::Room(mut room)) = ready(Some(CONTEXT)) else { panic!() };
+    for is_on in [false, true] {
+        room.settings.api_clients = is_on;
+        site.change(LinkEvent::Frame(ToMember::Room(room.clone()))).await;
+        assert_eq!(is_reachable(&site).await, is_on);
+    }
+}

@@ -106,8 +106,43 @@ async fn what_it_does_not_know_is_left_out() {
             [Event::Accepted(Count::default()), finished(0, Ending::EndOfTurn), Event::Done(usage)];
         let usage = site.answered(json!({}), &events).await.json()["usage"].to_string();
         assert!(usage.contains("tokens\":9") && !usage.contains("cache"), "{usage}");
+        let fields = json!({"stream": true, "stream_options": {"include_usage": true}});
+        let told = site.answered(fields, &events).await.body + &usage;
+        assert!(!told.contains("tokens_details") && !told.contains("cache_read"), "{told}");
         site.change(ready(None)).await;
         let model = site.get("/v1/models/any").await;
         assert!(model.get("context_length").is_none() && model.get("max_model_len").is_none());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeated_progress_keeps_an_answer_alive_and_shows_in_none() {
+    for api in APIS {
+        let mut site = site(api, 1).await;
+        let (mut client, id) = site.begin(json!({"stream": true})).await;
+        site.tell(id, [ACCEPTED, Event::Started, text(0, "Hel")]);
+        let room = async {
+            for _ in 0..20 {
+                wait(30).await;
+                site.tell(id, [Event::Prefill { done: 9, total: 9 }]);
+            }
+            site.tell(id, [text(0, "lo"), finished(0, Ending::EndOfTurn), DONE]);
+        };
+        let stream = tokio::join!(client.reply(), room).0.body;
+        let deltas = data(&stream).into_iter().filter_map(|event| {
+            let path = api.pick(["/choices/0/delta/content", "/delta", "/delta/text"]);
+            Some(event.pointer(path)?.as_str()?.to_owned())
+        });
+        assert!(api.ends_well(&stream) && String::from_iter(deltas) == "Hello", "{stream}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_request_goes_without_a_count_that_the_host_has_no_place_for() {
+    let mut site = site(Api::Chat, 1).await;
+    let (_running, first) = site.begin(json!({})).await;
+    let (_waiting, second) = site.enqueue(json!({})).await;
+    site.tell(second, [failed(Code::MemberLimit)]);
+    site.tell(first, hello());
+    assert_eq!(site.asked().await.0, second);
 }

@@ -33,17 +33,17 @@ async fn plans_show_every_limit_and_no_window_wider_than_the_room() {
 
 #[tokio::test(start_paused = true)]
 async fn an_account_shows_its_workspaces_week() {
-    let mut team = Team::on_plan("tokens_per_week = 100").await;
+    let mut team = Team::on_plan("tokens_per_week = 10000").await;
     team.with("amy").answered(json!({}), &hello()).await;
     let account = json!({
         "key": "ann", "workspace": "lab", "plan": "team", "interval": "weekly", "window": 1_536,
         "week": {
             "resets_at": "2027-01-04T00:00:00Z",
-            "tokens_used": 14, "tokens_left": 86, "requests_used": 1, "requests_left": null,
+            "tokens_used": 14, "tokens_left": 9_986, "requests_used": 1, "requests_left": null,
         },
     });
     assert_eq!(team.with("ann").get("/api/account/me").await, account);
-    team.answered(json!({}), &costing(500)).await;
+    team.answered(json!({}), &costing(50_000)).await;
     assert_eq!(team.get("/api/account/me").await["week"]["tokens_left"], 0);
 }
 

@@ -101,3 +101,24 @@ fn a_mistake_is_named_with_its_line() {
     let latin = Policy::parse(b"[plans.a]\n# F\xfcr").unwrap_err().to_string();
     assert_eq!(latin, "line 2: this is not UTF-8: save the file as UTF-8");
 }
+
+#[test]
+fn a_key_pasted_anywhere_is_not_repeated() {
+    let secret = format!("pooled_{}", &hash("any")[..48]);
+    let files = [
+        "[keys]\nlaptop = 'KEY'",
+        "keys = 'KEY'",
+        "KEY = 1",
+        "[keys.a]\nKEY = 1",
+        "[keys.a]\nsurface = 'KEY'",
+        "[workspaces.a]\nplan = 'KEY'",
+        "[plans.KEY]\n[workspaces.a]\nplan = 'b'",
+        "[plans.a]\npriority = 'KEY'",
+        "[keys]\nlaptop = 'my \"own\", secret'",
+    ];
+    for file in files {
+        let said = Policy::parse(file.replace("KEY", &secret).as_bytes()).unwrap_err().to_string();
+        let tells = said.contains(&secret[7..13]) || said.contains("secret");
+        assert!(said.starts_with("line ") && !tells, "{said}");
+    }
+}

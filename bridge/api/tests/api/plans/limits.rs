@@ -61,17 +61,18 @@ async fn requests_a_minute_are_counted_for_each_key() {
 
 #[tokio::test(start_paused = true)]
 async fn a_weeks_allowance_is_the_workspaces_and_comes_back_on_monday() {
-    let allowances = [("tokens_per_week = 100", 100), ("requests_per_week = 2", 2)];
+    let allowances = [("tokens_per_week = 4000", 4_000), ("requests_per_week = 2", 2)];
     for (api, (field, limit)) in APIS.into_iter().zip(allowances.into_iter().cycle()) {
         let mut team = Team::on_plan(field).await;
         team.api = api;
         team.spend("ann", json!({}), 99).await;
         let (mut last, id) = team.with("amy").begin(json!({})).await;
-        assert_eq!(
-            team.refused("ann", json!({})).await,
-            format!("insufficient_quota 5 week {limit}")
-        );
-        team.tell(id, costing(10));
+        let held = match limit {
+            2 => team.with("ann").read(json!({})).await.unwrap_err(),
+            _ => team.with("ann").counted_first(json!({}), 9).await.reply().await,
+        };
+        assert_eq!(refusal(api, &held), format!("insufficient_quota 5 week {limit}"));
+        team.tell(id, costing(3_901));
         last.reply().await;
         let reply = team.read(json!({})).await.unwrap_err();
         assert_eq!(refusal(api, &reply), format!("insufficient_quota 3600 week {limit}"));
@@ -223,6 +224,7 @@ async fn every_ending_frees_the_slot_and_charges_what_was_done() {
             ("answered", [&started[..], &[failed(Code::Internal)]].concat(), [0, 0]),
             ("answered", [&started[..], &[said.clone(), failed(Code::Stopped)]].concat(), [12, 1]),
             ("silent", vec![], [0, 0]),
+            ("silent", started.to_vec(), [9, 1]),
             ("left", vec![ACCEPTED], [0, 1]),
             ("left", started.to_vec(), [9, 1]),
             ("left", [&started[..], &[said.clone(), said.clone()]].concat(), [15, 1]),
@@ -248,5 +250,27 @@ async fn every_ending_frees_the_slot_and_charges_what_was_done() {
             assert_eq!([after[0] - before[0], after[1] - before[1]], charge, "{ending} {events:?}");
         }
         team.spend("ann", json!({}), 10).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_weeks_last_answer_is_cut_to_what_its_prompt_leaves() {
+    for api in APIS {
+        let plan = "tokens_per_week = 100\nreasoning_outside_max_tokens = true";
+        let mut team = Team::on_plan(plan).await;
+        team.api = api;
+        let short = team.counted_first(json!({}), 100).await.reply().await;
+        assert_eq!(refusal(api, &short), "insufficient_quota 3600 week 100");
+        assert_eq!(short.header("x-should-retry"), Some("false"));
+        assert_eq!(team.counted_first(json!({}), 1_537).await.reply().await.status, 400);
+
+        let client = team.counted_first(json!({}), 9).await;
+        let (id, request) = team.asked().await;
+        assert_eq!((request.max_tokens, request.reasoning_is_extra), (91, false));
+        team.tell(id, [ACCEPTED, Event::Started, text(0, &"long".repeat(200))]);
+        wait(1).await;
+        drop(client);
+        assert_eq!(team.frame().await, ToHost::Cancel { id });
+        assert_eq!(team.used().await, [100, 1], "nor does an estimate pass the allowance");
     }
 }

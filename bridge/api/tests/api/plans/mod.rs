@@ -1,5 +1,6 @@
 //! A bridge under a policy. In these policies a key's secret is its name.
 
+mod crowding;
 mod endpoints;
 mod file;
 mod keys;

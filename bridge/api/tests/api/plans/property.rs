@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pooled_api::admission::{Check, Ledger, Line, MAX_OVERTAKEN, Now, Permit, Used};
+use pooled_api::admission::{Check, Demand, Ledger, Line, MAX_OVERTAKEN, Now, Permit, Used};
 use pooled_api::policy::{Amount, Key, Policy};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestCaseResult, TestRng, TestRunner};
@@ -20,7 +20,7 @@ const PARALLEL: usize = 2;
 enum Step {
     Arrive {
         key: usize,
-        tokens: u64,
+        demand: Demand,
     },
     /// One that is open, whether it waits or runs, is answered or leaves. `None` is not counted.
     End {
@@ -42,7 +42,7 @@ enum Step {
 struct Record {
     key: Arc<Key>,
     admitted: u64,
-    reserved: u64,
+    granted: Demand,
     /// Held while it is open.
     permit: Option<Permit>,
     charge: Option<(Now, u64)>,
@@ -57,6 +57,8 @@ struct World {
     ledger: Ledger,
     line: Line,
     records: Vec<Record>,
+    /// A new policy or a calendar that was set may leave a week past its allowance.
+    is_disturbed: bool,
 }
 
 fn policy() -> impl Strategy<Value = String> {
@@ -88,9 +90,18 @@ fn policy() -> impl Strategy<Value = String> {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let percent = option::weighted(0.8, 0..=120u64);
+    let percent = option::weighted(0.8, 0..=100u64);
+    let demand = (1..200u64, 0..200u64, 1..200u64, 0..300u64, 1..3u64).prop_map(
+        |(estimate, limit, prompt, each, choices)| Demand {
+            estimate,
+            limit,
+            prompt,
+            each,
+            choices,
+        },
+    );
     prop_oneof![
-        60 => (0..KEYS.len(), 1..600u64).prop_map(|(key, tokens)| Step::Arrive { key, tokens }),
+        60 => (0..KEYS.len(), demand).prop_map(|(key, demand)| Step::Arrive { key, demand }),
         35 => (0..64usize, percent).prop_map(|(which, percent)| Step::End { which, percent }),
         5 => (0..64usize).prop_map(|which| Step::TurnedAway { which }),
         12 => prop_oneof![0..2u64, 0..30_000u64, 59_999..60_002u64].prop_map(|millis| Step::Pass { millis }),
@@ -125,8 +136,21 @@ impl World {
         Used { tokens: charges.clone().map(|it| it.1).sum(), requests: charges.count() as u64 }
     }
 
+    /// With the longest choices that the week's unused tokens allow, or the shortest that are of use.
+    fn fitted(&self, key: &Key, demand: Demand) -> Demand {
+        let workspace = key.workspace.as_ref().unwrap();
+        let allowance = workspace.plan.tokens_per_week.map_or(u64::MAX, |limit| limit.0);
+        let before = self.week(&workspace.name).tokens + demand.prompt;
+        let mut fitted = demand;
+        while fitted.each > 1 && before + fitted.each * fitted.choices > allowance {
+            fitted.each -= 1;
+            fitted.limit = fitted.limit.min(fitted.each);
+        }
+        fitted
+    }
+
     /// The code of the first limit that this request would exceed.
-    fn verdict(&self, key: &Key, tokens: u64) -> Option<&'static str> {
+    fn verdict(&self, key: &Key, demand: Demand) -> Option<&'static str> {
         let workspace = key.workspace.as_ref().unwrap();
         let (plan, week) = (&workspace.plan, self.week(&workspace.name));
         let is_recent = |time: u64| self.now.steady - time < 60_000;
@@ -136,8 +160,10 @@ impl World {
         let open = |it: &Record| u64::from(it.permit.is_some());
         let counts = |it: &Record| u64::from(it.permit.is_some() || it.charge.is_some());
         let made = sum(&|it| of_key(it) * counts(it) * u64::from(is_recent(it.admitted)));
-        let (slots, held) =
-            (sum(&|it| ours(it) * open(it)), sum(&|it| ours(it) * open(it) * it.reserved));
+        let slots = sum(&|it| ours(it) * open(it));
+        let with_open = |size: fn(Demand) -> u64| {
+            size(self.fitted(key, demand)) + sum(&|it| ours(it) * open(it) * size(it.granted))
+        };
         let recent =
             |it: &Record| it.charge.filter(|it| is_recent(it.0.steady)).map_or(0, |it| it.1);
         let spent = sum(&|it| ours(it) * recent(it));
@@ -145,7 +171,11 @@ impl World {
         let checks = [
             (made + 1, most(plan.requests_per_minute), "rate_limit_exceeded"),
             (week.requests + slots + 1, most(plan.requests_per_week), "insufficient_quota"),
-            (week.tokens + held + 1, most(plan.tokens_per_week), "insufficient_quota"),
+            (
+                week.tokens + with_open(Demand::most),
+                most(plan.tokens_per_week),
+                "insufficient_quota",
+            ),
             (
                 sum(&|it| of_key(it) * open(it)) + 1,
                 plan.key_concurrency.0,
@@ -153,17 +183,26 @@ impl World {
             ),
             (slots + 1, workspace.concurrency, "hosted_workspace_concurrency_limit"),
             (sum(&open) + 1, workspace.shared_concurrency, "hosted_shared_model_concurrency_limit"),
-            (spent + held + tokens, plan.tokens_per_minute.0, "hosted_workspace_tpm_limit"),
+            (
+                spent + with_open(Demand::expected),
+                plan.tokens_per_minute.0,
+                "hosted_workspace_tpm_limit",
+            ),
         ];
         checks.into_iter().find(|(after, limit, _)| after > limit).map(|(_, _, code)| code)
     }
 
     /// A leak would refuse what the record allows, and a lax limit admit what it forbids.
-    fn arrive(&mut self, key: Arc<Key>, tokens: u64, seen: &mut BTreeSet<&str>) -> TestCaseResult {
+    fn arrive(
+        &mut self,
+        key: Arc<Key>,
+        demand: Demand,
+        seen: &mut BTreeSet<&str>,
+    ) -> TestCaseResult {
         let outcome =
-            self.ledger.admit(self.now, key.hash, key.workspace.as_ref().unwrap(), tokens);
+            self.ledger.admit(self.now, key.hash, key.workspace.as_ref().unwrap(), demand);
         let code = outcome.as_ref().err().map(|refusal| refusal.code());
-        prop_assert_eq!(code, self.verdict(&key, tokens));
+        prop_assert_eq!(code, self.verdict(&key, demand));
         seen.extend(code);
         let permit = match outcome {
             Ok(permit) => Some(permit),
@@ -171,25 +210,20 @@ impl World {
                 let (now, wait) = (self.now, 1_000 * refusal.retry_seconds);
                 for (millis, is_over) in [(wait - 1_000, false), (wait, true)] {
                     self.now.steady = now.steady + millis;
-                    prop_assert_eq!(self.verdict(&key, tokens) != code, is_over, "`Retry-After`");
+                    prop_assert_eq!(self.verdict(&key, demand) != code, is_over, "`Retry-After`");
                 }
                 self.now = now;
                 return Ok(());
             }
             Err(_) => return Ok(()),
         };
+        let granted = permit.as_ref().unwrap().granted();
+        prop_assert_eq!(granted, self.fitted(&key, demand));
+        seen.extend((granted != demand).then_some("cut"));
         let (admitted, (charge, is_sent, was_turned_away, overtaken)) =
             (self.now.steady, Default::default());
-        let record = Record {
-            key,
-            admitted,
-            reserved: tokens,
-            permit,
-            charge,
-            is_sent,
-            was_turned_away,
-            overtaken,
-        };
+        let record =
+            Record { key, admitted, granted, permit, charge, is_sent, was_turned_away, overtaken };
         self.line.join(self.records.len() as u64, record.priority());
         self.records.push(record);
         Ok(())
@@ -202,12 +236,14 @@ impl World {
 
     fn end(&mut self, id: usize, percent: Option<u64>) -> TestCaseResult {
         let record = &mut self.records[id];
-        let tokens = percent.map(|percent| record.reserved * percent / 100);
+        let tokens = percent.map(|percent| record.granted.most() * percent / 100);
         let total = self.ledger.settle(self.now, record.permit.take().unwrap(), tokens);
         record.charge = tokens.map(|tokens| (self.now, tokens));
         self.line.leave(id as u64);
         let week = self.week(self.records[id].workspace());
         prop_assert_eq!(total.map(|total| total.used), tokens.and(Some(week)));
+        let allowance = self.records[id].key.workspace.as_ref().unwrap().plan.tokens_per_week;
+        prop_assert!(self.is_disturbed || allowance.is_none_or(|limit| week.tokens <= limit.0));
         Ok(())
     }
 
@@ -238,9 +274,10 @@ impl World {
     }
 
     fn take(&mut self, step: Step, seen: &mut BTreeSet<&str>) -> TestCaseResult {
+        self.is_disturbed |= matches!(step, Step::SetCalendar { .. } | Step::Reload(_));
         match step {
-            Step::Arrive { key, tokens } => {
-                self.arrive(self.policy.key_named(KEYS[key]).unwrap().clone(), tokens, seen)?;
+            Step::Arrive { key, demand } => {
+                self.arrive(self.policy.key_named(KEYS[key]).unwrap().clone(), demand, seen)?;
             }
             Step::End { which, percent } => {
                 // Most requests stay until they are answered.
@@ -278,7 +315,7 @@ fn no_limit_is_exceeded_nothing_leaks_and_nobody_starves() {
         let (policy, mut seen) = (Policy::parse(toml.as_bytes()).unwrap(), BTreeSet::new());
         let (now, (ledger, line, records)) =
             (Now { steady: 0, unix_seconds: MONDAY - 200 }, Default::default());
-        let mut world = World { policy, now, ledger, line, records };
+        let mut world = World { policy, now, ledger, line, records, is_disturbed: false };
         for step in steps {
             world.take(step, &mut seen)?;
         }
@@ -296,7 +333,7 @@ fn no_limit_is_exceeded_nothing_leaks_and_nobody_starves() {
     outcome.unwrap();
     let cases_with = cases_with.into_inner();
     assert!(
-        cases_with.len() == 7 && cases_with.values().all(|&cases| cases >= 10),
+        cases_with.len() == 8 && cases_with.values().all(|&cases| cases >= 10),
         "{cases_with:?}"
     );
 }

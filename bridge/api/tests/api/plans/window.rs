@@ -158,3 +158,29 @@ async fn a_plan_can_leave_reasoning_out_of_the_limit() {
         assert_eq!(team.used().await, [14, 1], "2 of them are reasoning");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_history_past_the_window_is_an_overflow_even_if_it_never_fits_the_minute() {
+    for api in APIS {
+        let mut team = Team::on_plan("context_tokens_api = 1000\ntokens_per_minute = 2000").await;
+        team.api = api;
+        let overflow =
+            api.pick(["context_overflow", "context_length_exceeded", "context_overflow"]);
+        for (prompt, code) in [(1_001, overflow), (1_000, "hosted_workspace_tpm_limit")] {
+            let mut client = team.counted_first(api.saying("x".repeat(4_000)), prompt).await;
+            assert_eq!(client.reply().await.error("code"), code);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upstream_counts_the_operators_prompt_anew_after_a_minute() {
+    let mut team = Team::new(&usual("system_prompt = 'Be brief.'", "")).await;
+    team.change(upstream(1)).await;
+    for (tokens, window) in [(136, 1_400), (36, 1_500)] {
+        team.count_hidden("Be brief.", &[hidden(tokens); 2]).await;
+        wait(59).await;
+        assert_eq!(team.published("ann").await, Some(window));
+        wait(1).await;
+    }
+}
