@@ -12,6 +12,7 @@ use crate::pool::{Needs, Pledge};
 use crate::problem::{Code, Problem};
 use crate::saved::SavedRoom;
 use crate::sharing::PostedCard;
+use crate::view::MemberId;
 
 /// `GET /site.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,6 +75,10 @@ pub enum ToWorker {
         options: ModelOptions,
         /// To delete from the browser's storage first.
         remove: Option<ModelName>,
+        /// As in a [`Loan`].
+        has_touch: bool,
+        /// While one is loaded, no memory is allocated on trial.
+        has_model: bool,
     },
 }
 
@@ -97,6 +102,7 @@ pub enum ToCode {
     Link(LinkEvent),
     /// Whether Code mode is on screen.
     Shown(bool),
+    Watch(MemberId),
     OpenCard(PostedCard),
     DownloadCard(PostedCard),
 }

@@ -17,6 +17,12 @@ use crate::sharing::{PostedCard, Showcase};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MemberId(pub u32);
 
+impl MemberId {
+    pub const HOST: Self = Self(0);
+    /// The bridge inside `pooled up`. Guests' ids are above it.
+    pub const OWN_BRIDGE: Self = Self(1);
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TurnId(pub u64);
 

@@ -8,7 +8,7 @@ use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{MemberId, Role};
 
 use super::queue::Turn;
-use super::roster::{Member, OWN_BRIDGE, role_of};
+use super::roster::{Member, role_of};
 use super::turns::withdrawn;
 use super::{Action, Room, forbidden};
 
@@ -92,17 +92,20 @@ impl Room {
     /// The bridge inside `pooled up` could not be brought back, so it stays and is refused.
     pub(super) fn turn_bridges_away(&mut self) {
         self.end_turns(Turn::is_api, &api_off());
-        self.end_counts(|uncounted| uncounted.asker == OWN_BRIDGE, &api_off());
+        self.end_counts(|uncounted| uncounted.asker == MemberId::OWN_BRIDGE, &api_off());
         let is_bridge =
             |member: &Member| member.role.unwrap_or(role_of(member.kind)) == Role::Bridge;
-        self.dismiss_all(|member| is_bridge(member) && member.id != OWN_BRIDGE, &api_off());
+        self.dismiss_all(
+            |member| is_bridge(member) && member.id != MemberId::OWN_BRIDGE,
+            &api_off(),
+        );
     }
 
     pub(super) fn end_room(&mut self) {
         let over = Problem::new(Code::RoomOver, "The host has ended the room.");
         self.end_turns(|_| true, &over);
         // `pooled up` outlives a room in a tab, and its bridge waits for the next.
-        self.dismiss_all(|member| member.id != OWN_BRIDGE, &over);
+        self.dismiss_all(|member| member.id != MemberId::OWN_BRIDGE, &over);
     }
 
     fn objection(&self, key: &PublicKey, secret: InviteSecret, kind: Kind) -> Option<Problem> {
@@ -110,7 +113,7 @@ impl Room {
         let in_lobby: usize = self.roster.lobby().map(|member| member.links.len()).sum();
         let known = self.roster.admission(key);
         let is_outside_bridge = known.map_or(kind == Kind::Bridge, |known| {
-            known.role == Role::Bridge && known.member != OWN_BRIDGE
+            known.role == Role::Bridge && known.member != MemberId::OWN_BRIDGE
         });
         if self.roster.barred.contains(key) {
             Some(kicked())

@@ -12,9 +12,6 @@ use pooled_protocol::view::{MemberId, Role};
 
 use super::sharing::Inbox;
 
-const HOST: MemberId = MemberId(0);
-/// The bridge inside `pooled up`.
-pub const OWN_BRIDGE: MemberId = MemberId(1);
 /// Beyond so many, the key that was admitted first and is not here must ask again.
 const MAX_KNOWN: usize = 1_000;
 
@@ -49,8 +46,8 @@ pub struct Member {
 impl Roster {
     pub fn new(secret: &HostSecret) -> Self {
         let own = [
-            (secret.owner_key(), HOST, Role::Host),
-            (secret.bridge_key(), OWN_BRIDGE, Role::Bridge),
+            (secret.owner_key(), MemberId::HOST, Role::Host),
+            (secret.bridge_key(), MemberId::OWN_BRIDGE, Role::Bridge),
         ];
         let known = own.map(|(key, member, role)| Admission {
             key: key.public(),
@@ -64,8 +61,8 @@ impl Roster {
             members,
             known: known.into(),
             barred,
-            last_admitted: OWN_BRIDGE,
-            last_id: OWN_BRIDGE,
+            last_admitted: MemberId::OWN_BRIDGE,
+            last_id: MemberId::OWN_BRIDGE,
         }
     }
 
@@ -91,7 +88,7 @@ impl Roster {
 
     /// But for the two keys that the host's secret gives.
     pub fn admissions(&self) -> impl Iterator<Item = &Admission> {
-        self.known.iter().filter(|admission| admission.member > OWN_BRIDGE)
+        self.known.iter().filter(|admission| admission.member > MemberId::OWN_BRIDGE)
     }
 
     pub fn admission(&self, key: &PublicKey) -> Option<&Admission> {
