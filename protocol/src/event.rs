@@ -2,7 +2,8 @@
 //!
 //! An asked request gets `Accepted`, any number of `Queued`, `Started`, `Prefill` until the prompt
 //! is read, each choice's pieces and `Finished` in turn, and `Done`. A counted one gets `Counted`.
-//! `Warning`s may come before `Accepted`. `Failed` can come in place of any event. `Done`, `Counted` and `Failed` end a request.
+//! `Warning`s may come before `Accepted`, and a quiet upstream repeats `Prefill` as a sign of life.
+//! `Failed` can come in place of any event. `Done`, `Counted` and `Failed` end a request.
 
 use serde::{Deserialize, Serialize};
 
