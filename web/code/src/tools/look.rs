@@ -1,8 +1,6 @@
-//! The tools that only look.
+//! The tools that list and read.
 
 use std::collections::BTreeSet;
-
-use regex_lite::Regex;
 
 use super::{Outcome, text_of};
 use crate::files::Files;
@@ -10,8 +8,6 @@ use crate::{paths, text};
 
 const MAX_ENTRIES: usize = 200;
 const MAX_LINES: usize = 200;
-const MAX_HITS: usize = 30;
-const HIT_CHARS: usize = 160;
 const INVENTORY_FILES: usize = 20;
 /// Room for the line that says where to go on.
 const FOOT_CHARS: usize = 80;
@@ -82,36 +78,4 @@ pub fn read_file(files: &Files, path: &str, from_line: usize, most_chars: usize)
 
 pub(super) fn numbered(text: &str) -> impl Iterator<Item = String> {
     (1..).zip(text.lines()).map(|(number, line): (usize, _)| format!("{number}| {line}"))
-}
-
-/// `place` is a folder or a file.
-pub fn search(files: &Files, pattern: &str, place: &str) -> Outcome {
-    let place = paths::folder(place)?;
-    let regex = Regex::new(pattern).map_err(|cause| {
-        format!("The pattern is no regex that search takes ({cause}): put \\ before ( [ * + ? to mean that character.")
-    })?;
-    let mut inside = files
-        .iter()
-        .filter(|(path, _)| **path == place || paths::within(&place, path).is_some())
-        .peekable();
-    if inside.peek().is_none() && !place.is_empty() {
-        return Err(format!("There is no {place}. {}", inventory(files)));
-    }
-    let hits = inside.flat_map(|(path, content)| {
-        let lines = (1..).zip(text::of(content).unwrap_or_default().lines());
-        lines
-            .filter_map(|(number, line): (usize, _)| {
-                let (before, rest) = line.split_at(regex.find(line)?.start());
-                let near =
-                    text::start(&[text::end(before, HIT_CHARS / 2), rest].concat(), HIT_CHARS);
-                Some(format!("{}:{number}: {}", path.as_str(), near.trim()))
-            })
-            .take(MAX_HITS + 1)
-            .collect::<Vec<_>>()
-    });
-    let mut hits: Vec<_> = hits.take(MAX_HITS + 1).collect();
-    if let Some(extra) = hits.get_mut(MAX_HITS) {
-        *extra = "(There are more: narrow the pattern or the path.)".into();
-    }
-    Ok(if hits.is_empty() { "No match.".into() } else { hits.join("\n") })
 }

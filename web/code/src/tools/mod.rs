@@ -2,6 +2,7 @@
 
 mod edit;
 mod look;
+mod search;
 mod write;
 
 use pooled_protocol::request::{Schema, Tool, ToolInput};
@@ -9,7 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use edit::edit_file;
-pub use look::{inventory, list_dir, read_file, search};
+pub use look::{inventory, list_dir, read_file};
+pub use search::search;
 pub use write::{MAX_FILE_BYTES, MAX_FILES, MAX_PROJECT_BYTES, Rewrite, admit, write_file};
 
 use crate::files::Files;

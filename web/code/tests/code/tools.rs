@@ -96,6 +96,18 @@ fn search_gives_30_hits_and_does_not_backtrack() {
 }
 
 #[test]
+fn search_bounds_its_work_and_names_what_it_left_out() {
+    let project = files(&[("min.js", &("a".repeat(1_999_990) + "needle")), ("z.js", "aab")]);
+    let found = search(&project, "(a?){100}b", "").unwrap();
+    assert!(found.starts_with("z.js:1: aab\n") && found.contains("not searched: min.js."));
+    for pattern in ["needle", "ne+dle"] {
+        assert!(search(&project, pattern, "").unwrap().ends_with("aneedle"));
+    }
+    assert!(search(&project, "(a?){5000}b", "").unwrap_err().contains("size limit"));
+    assert!(search(&project, &"a".repeat(501), "").unwrap_err().contains("500 characters"));
+}
+
+#[test]
 fn a_write_keeps_a_page_whole_and_the_project_within_its_limits() {
     let project = files(&[("index.html", "<!DOCTYPE html><p>"), ("js/a.js", "1")]);
     let write = |path, content: &str, append| {
