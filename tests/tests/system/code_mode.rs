@@ -1,5 +1,7 @@
 //! Code mode's agent and projects, in real Chromium.
 
+mod guards;
+
 use pooled_tests::models::tiny;
 use pooled_tests::{Browser, Home, Pooled, Tab, assert_mentions, eventually};
 use serde_json::{Value, json};
@@ -88,6 +90,12 @@ pub async fn type_in_editor(tab: &Tab, text: &str) {
     tab.read("[data-tab=Files] #editor").await;
     let _: () = tab.evaluate("document.querySelector('#editor').select()").await;
     tab.fill("#editor", text).await;
+}
+
+/// Of the first stored project.
+async fn saves(tab: &Tab) -> u32 {
+    tab.evaluate(&format!("{HEADS}(it => it.getAll()).then(heads => JSON.parse(heads[0]).saves)"))
+        .await
 }
 
 #[tokio::test]
@@ -183,11 +191,9 @@ async fn approvals_reloads_a_second_tab_and_a_folder_lose_nothing() {
     let other = guest(&browser, &pooled).await;
     enter(&other).await;
     type_in_editor(&other, "theirs").await;
-    let saves = format!("{HEADS}(it => it.getAll()).then(heads => JSON.parse(heads[0]).saves)");
-    let before: u32 = other.evaluate(&saves).await;
+    let before = saves(&other).await;
     other.fill("#editor", "!").await;
-    eventually("a save", async || (other.evaluate::<u32>(&saves).await > before).then_some(()))
-        .await;
+    eventually("a save", async || (saves(&other).await > before).then_some(())).await;
     tab.click(".allow").await;
     assert_mentions(&tab.read("#code .problem").await, &["Another tab"]);
     tab.click("#code .problem .dismiss").await;

@@ -59,7 +59,6 @@ impl History {
             steps: Vec::new(),
             changed: Vec::new(),
         });
-        self.tell_news();
     }
 
     pub fn add_step(&mut self, text: String) {
@@ -93,13 +92,9 @@ impl History {
     }
 
     pub fn add_news(&mut self, news: String) {
-        if !self.is_empty() && !self.has_news(&news) {
+        if !self.is_empty() && !self.news.contains(&news) {
             self.news.push(news);
         }
-    }
-
-    pub fn has_news(&self, news: &str) -> bool {
-        self.news.iter().any(|it| it == news)
     }
 
     pub fn tell_news(&mut self) {

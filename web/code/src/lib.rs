@@ -17,6 +17,7 @@ pub mod templates;
 pub mod text;
 pub mod timeline;
 pub mod tools;
+pub mod typed;
 
 #[cfg(target_arch = "wasm32")]
 pub mod ui;

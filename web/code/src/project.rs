@@ -1,6 +1,6 @@
 //! A project: its files, what the model and the owner know of its runs, and the way back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::files::Files;
@@ -12,6 +12,7 @@ pub const MAX_TITLE_CHARS: usize = 60;
 pub const UNTITLED: &str = "Untitled";
 /// Requests that can be undone.
 const MAX_SNAPSHOTS: usize = 20;
+const LISTED_CHARS: usize = 400;
 
 /// New contents by path. `None` deletes the file.
 pub type Changes = BTreeMap<String, Option<Arc<[u8]>>>;
@@ -31,6 +32,9 @@ pub struct Project {
     pub(crate) files: Files,
     pub(crate) snapshots: Vec<Snapshot>,
     pub(crate) edition: u64,
+    /// Files that others have changed since the model last heard the news. It is not stored, since
+    /// each run begins with them.
+    pub(crate) untold: BTreeSet<String>,
 }
 
 /// What the files that have changed since a timeline item, and before the next snapshot, held.
@@ -84,6 +88,7 @@ impl Project {
         }
         self.mark(Entry::Request { from, text: request.into() });
         self.history.begin(setting, request.into());
+        self.tell_news();
     }
 
     pub fn conclude(&mut self, summary: Summary) {
@@ -108,15 +113,11 @@ impl Project {
         self.timeline.items().iter().rev().find_map(|item| verdict(&item.entry)) == Some(true)
     }
 
-    /// Keeps what `path` holds for Undo. A folder's file is kept, and saved, before it is written.
-    pub fn preserve(&mut self, path: &str) {
+    /// `None` deletes the file. What it held is kept for Undo.
+    pub fn put(&mut self, path: &str, content: Option<Arc<[u8]>>) {
         if let Some(snapshot) = self.snapshots.last_mut() {
             snapshot.before.entry(path.into()).or_insert_with(|| self.files.get(path).cloned());
         }
-    }
-
-    pub fn put(&mut self, path: &str, content: Option<Arc<[u8]>>) {
-        self.preserve(path);
         match content {
             Some(content) => self.files.insert(path.into(), content),
             None => self.files.remove(path),
@@ -126,35 +127,63 @@ impl Project {
 
     /// Tells the model, at its next step, that it no longer knows this file.
     pub fn report_hand_edit(&mut self, path: &str) {
+        self.untold.insert(path.into());
         self.history.add_news(match self.files.contains_key(path) {
-            true => hand_edit(path),
+            true => format!("The user edited {path} by hand: read it again before you change it."),
             false => format!("The user deleted {path}."),
         });
     }
 
-    /// Refuses a change that the model has written in ignorance of a hand edit.
-    pub fn check_known(&self, path: &str) -> Result<(), String> {
-        let news = hand_edit(path);
-        if self.history.has_news(&news) { Err(format!("Not written. {news}")) } else { Ok(()) }
+    pub fn tell_news(&mut self) {
+        self.history.tell_news();
+        self.untold.clear();
     }
 
-    /// Takes over what a folder holds now. Undo leaves other programs' changes alone.
-    pub fn mirror(&mut self, files: Files) {
-        let differs = |path: &&String| match (self.files.get(*path), files.get(*path)) {
-            (Some(old), Some(new)) => !Arc::ptr_eq(old, new) && old != new,
-            _ => true,
-        };
-        let changed: Vec<_> = self.files.keys().filter(differs).cloned().collect();
-        if changed.is_empty() && files.len() == self.files.len() {
+    /// Refuses a change that the model has written in ignorance of another's.
+    pub fn check_known(&self, path: &str) -> Result<(), String> {
+        if self.untold.contains(path) {
+            return Err(format!("Not written: {path} has changed meanwhile. Read it again."));
+        }
+        Ok(())
+    }
+
+    /// Takes over what a folder holds now.
+    pub fn mirror(&mut self, mut files: Files) {
+        let differs = |path: &&String| self.files.get(*path) != files.get(*path);
+        let changed: BTreeSet<_> =
+            self.files.keys().chain(files.keys()).filter(differs).cloned().collect();
+        if changed.is_empty() {
             return;
         }
-        self.files = files;
+        for path in &changed {
+            match files.remove(path) {
+                Some(content) => self.files.insert(path.clone(), content),
+                None => self.files.remove(path),
+            };
+        }
         self.edition += 1;
-        match &changed[..] {
-            [] | [_] | [_, _] => changed.iter().for_each(|path| self.report_hand_edit(path)),
-            _ => self.history.add_news(
-                "Several files changed on disk: read a file again before you change it.".into(),
-            ),
+        self.give_up_undo(&changed);
+        let subject = if changed.len() > 2 { "Several files".into() } else { listed(&changed) };
+        self.history.add_news(format!(
+            "{subject} may have changed on disk: read a file again before you change it."
+        ));
+        self.untold.extend(changed);
+    }
+
+    /// Whether Undo may write this file.
+    pub(crate) fn can_put_back(&self, path: &str) -> bool {
+        self.snapshots.iter().any(|snapshot| snapshot.before.contains_key(path))
+    }
+
+    /// So that Undo goes back no further than what another program has made of these files.
+    fn give_up_undo(&mut self, paths: &BTreeSet<String>) {
+        let lost = listed(paths.iter().filter(|path| self.can_put_back(path)));
+        if !lost.is_empty() {
+            let note = format!("Undo will keep another program's changes to {lost}.");
+            self.timeline.push(Entry::Note(note));
+        }
+        for snapshot in &mut self.snapshots {
+            snapshot.before.retain(|path, _| !paths.contains(path));
         }
     }
 
@@ -175,7 +204,7 @@ impl Project {
         changes.retain(|path, content| self.files.get(path) != content.as_ref());
         let paths: Vec<_> = changes.keys().cloned().collect();
         if !paths.is_empty() {
-            let listed = text::start(&paths.join(", "), 400);
+            let listed = listed(&paths);
             self.history.add_news(format!(
                 "The user put back an earlier version of {listed}: read again before you edit."
             ));
@@ -191,8 +220,8 @@ impl Project {
     }
 }
 
-fn hand_edit(path: &str) -> String {
-    format!("The user edited {path} by hand: read it again before you change it.")
+fn listed<'a>(paths: impl IntoIterator<Item = &'a String>) -> String {
+    text::start(&Vec::from_iter(paths.into_iter().map(String::as_str)).join(", "), LISTED_CHARS)
 }
 
 fn new_id() -> String {

@@ -31,7 +31,7 @@ pub struct Head {
 struct Body {
     asks: bool,
     ports: BTreeMap<u16, String>,
-    /// Empty for a folder on disk.
+    /// Of a folder on disk only those that Undo may write, to see if another program changes them.
     files: BTreeMap<String, BlobId>,
     snapshots: Vec<(ItemId, BTreeMap<String, Option<BlobId>>)>,
     history: History,
@@ -88,6 +88,13 @@ impl Ledger {
         &self.body
     }
 
+    /// Counts `project` as saved, where any tab that opens it would come to the same.
+    pub fn overlook(&mut self, project: &Project) {
+        if let Some(save) = self.plan(project, 0) {
+            self.body = save.ledger.body;
+        }
+    }
+
     /// `None` if the store is up to date.
     pub fn plan(&self, project: &Project, now: u64) -> Option<Save> {
         let mut ids: BTreeMap<_, _> =
@@ -102,7 +109,8 @@ impl Ledger {
             blobs.insert(id, content.clone());
             id
         };
-        let files = project.files.iter().filter(|_| !project.on_disk);
+        let files =
+            project.files.iter().filter(|(path, _)| !project.on_disk || project.can_put_back(path));
         let files = files.map(|(path, content)| (path.clone(), name(content))).collect();
         let snapshots = project.snapshots.iter().map(|Snapshot { item, before }| {
             (
@@ -157,7 +165,7 @@ pub fn restore(head: Head, json: String, blobs: Blobs) -> Result<(Project, Ledge
         timeline,
         files: files.collect::<Result<_, Unreadable>>()?,
         snapshots: snapshots.collect::<Result<_, Unreadable>>()?,
-        edition: 0,
+        ..Project::default()
     };
     if project.is_in_mid_run() {
         let detail = "The page was closed or reloaded. Send a request to go on.".into();
@@ -165,9 +173,7 @@ pub fn restore(head: Head, json: String, blobs: Blobs) -> Result<(Project, Ledge
     }
     let mut ledger = Ledger { saves: head.saves, blobs, title: head.title, body: json };
     // Opening alone must not call for a save: the run may still be going on in another tab.
-    if let Some(save) = ledger.plan(&project, 0) {
-        ledger.body = save.ledger.body;
-    }
+    ledger.overlook(&project);
     Ok((project, ledger))
 }
 

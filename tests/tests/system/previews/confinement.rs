@@ -91,9 +91,13 @@ async fn an_app_reaches_neither_the_page_nor_the_network() {
     assert!(heard().iter().all(|it| *it == Heard::Connection), "{:?}", heard());
 
     // The listener does hear a page that is not confined.
-    let free = home.write("free.html", format!("<img src='http://{address}/'>"));
+    let free = home.write(
+        "free.html",
+        format!("<img src='http://{address}/'>{}", CALL.replace("LISTENER", &address)),
+    );
     browser.open(&format!("file://{free}")).await;
     eventually("a request", async || heard().contains(&Heard::Request).then_some(())).await;
+    eventually("a datagram", async || heard().contains(&Heard::Datagram).then_some(())).await;
 
     let wrapper = reqwest::get(format!("{origin}/assets/preview.html")).await.unwrap();
     let policy = "sandbox allow-scripts allow-forms; frame-ancestors 'self'";

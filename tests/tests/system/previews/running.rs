@@ -99,6 +99,7 @@ async fn endless_loops_are_stopped_and_tools_work_in_a_hidden_tab() {
         "4242": run("console.log('looping'); for (;;);"),
         "did not end": call("serve", &[]),
         "Serving": "Done.",
+        "Go round": call("serve", &[]),
     }))
     .await;
     let browser = Browser::as_people_run_it().await;
@@ -132,4 +133,11 @@ async fn endless_loops_are_stopped_and_tools_work_in_a_hidden_tab() {
     );
     assert_mentions(&results[2], &["Serving index.html on port 5173, revision 1."]);
     reaches(&tab, "running").await;
+
+    tab.bring_to_front().await;
+    let round = "<a href=index.html>Again</a><script>document.links[0].click()</script>";
+    import(&home, &tab, &[("index.html", round)]).await;
+    request(&tab, "Go round").await;
+    ends(&tab, "done").await;
+    assert_mentions(&tab.read(".timeline .result").await, &["went on loading itself"]);
 }

@@ -35,6 +35,10 @@ async fn a_member_watches_drives_and_keeps_a_card() {
     owner.audit().await;
     guest.click(".sharing .watch").await;
     guest.read(".run-preview").await;
+    guest.click("dialog[open] .dismiss").await;
+    guest.read("#code:not(:has(.run-preview))").await;
+    guest.click("#cards .watch").await;
+    guest.read(".run-preview").await;
     assert_eq!(guest.all("iframe, #drive").await, [""; 0]);
     guest.click(".run-preview").await;
     console(&guest, "first").await;

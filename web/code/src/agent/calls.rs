@@ -99,9 +99,8 @@ impl<M: Model, D: Desk> Run<'_, M, D> {
 
     async fn apply(&mut self, item: ItemId, Rewrite { path, content }: Rewrite) -> Outcome {
         let desk = self.desk;
-        let current =
-            || desk.project(|it| it.check_known(&path).map(|()| it.files().get(&path).cloned()));
-        let before = current()?;
+        let before =
+            desk.project(|it| it.check_known(&path).map(|()| it.files().get(&path).cloned()))?;
         let old = before.as_deref().unwrap_or_default();
         if before.is_some() && old == content.as_bytes() {
             self.referee.note_no_change();
@@ -118,9 +117,7 @@ impl<M: Model, D: Desk> Run<'_, M, D> {
                 Proposal { path: path.clone(), is_new: before.is_none(), diff, runs_commands },
             )
             .await?;
-            if current()? != before {
-                return Err(format!("Not written: {path} has changed meanwhile. Read it again."));
-            }
+            desk.project(|project| project.check_known(&path))?;
         }
         desk.put(&path, content.as_bytes().into()).await?;
         desk.project(|project| project.history.add_change(&path));

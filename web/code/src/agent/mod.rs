@@ -142,7 +142,7 @@ impl<M: Model, D: Desk> Run<'_, M, D> {
         self.desk.project(|project| {
             project.timeline.abandon_calls();
             look.iter().chain(&warnings).for_each(|remark| project.history.remark(remark));
-            project.history.tell_news();
+            project.tell_news();
         });
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! A project as one file: a `.zip` out or in, or a page that runs by itself.
 
+mod names;
 mod page;
 mod unzip;
 mod zip;
@@ -15,13 +16,21 @@ const NAMED: usize = 8;
 
 /// Such as "Left out: .env, node_modules/." A hidden folder stands for all that it holds.
 pub fn left_out_notice(paths: &[String]) -> Option<String> {
-    let mut names: Vec<_> = paths.iter().map(|path| hidden_part(path)).collect();
+    notice("Left out", paths.iter().map(|path| hidden_part(path)).collect())
+}
+
+pub fn guessed_notice(paths: &[String]) -> Option<String> {
+    let opening = "The .zip has no Unicode names for these, so check their spelling";
+    notice(opening, paths.iter().map(String::as_str).collect())
+}
+
+fn notice(opening: &str, mut names: Vec<&str>) -> Option<String> {
     names.sort_unstable();
     names.dedup();
     let more = names.len().saturating_sub(NAMED);
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
     names.truncate(NAMED);
-    (!names.is_empty()).then(|| format!("Left out: {}{more}.", names.join(", ")))
+    (!names.is_empty()).then(|| format!("{opening}: {}{more}.", names.join(", ")))
 }
 
 fn hidden_part(path: &str) -> &str {

@@ -6,6 +6,7 @@ use std::io::Read;
 use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
 
+use super::names;
 use crate::files::Files;
 use crate::paths::{self, BadPath};
 use crate::tools::{MAX_FILE_BYTES, MAX_FILES, MAX_PROJECT_BYTES};
@@ -21,6 +22,8 @@ pub struct Unzipped {
     pub files: Files,
     /// Hidden paths, links and files that are too large.
     pub left_out: Vec<String>,
+    /// Files whose names were in no known encoding.
+    pub guessed: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -68,9 +71,11 @@ pub fn unzip(bytes: &[u8]) -> Result<Unzipped, BadZip> {
         }
     }
     check(&kept)?;
+    let guessed = kept.iter().filter(|(_, record)| names::in_unicode(record).is_none());
+    let guessed = guessed.map(|(path, _)| path.clone()).collect();
     let read =
         |(path, record): (String, _)| Ok((path.clone(), inflate(&archive, path, record)?.into()));
-    Ok(Unzipped { files: kept.into_iter().map(read).collect::<Result<_, _>>()?, left_out })
+    Ok(Unzipped { files: kept.into_iter().map(read).collect::<Result<_, _>>()?, left_out, guessed })
 }
 
 type Entry<'a> = (String, ZipFileHeaderRecord<'a>);
@@ -79,11 +84,14 @@ type Entry<'a> = (String, ZipFileHeaderRecord<'a>);
 fn list<'a>(archive: &'a ZipSliceArchive<&[u8]>) -> Result<Vec<Entry<'a>>, BadZip> {
     let (mut records, mut entries) = (archive.entries(), Vec::new());
     while let Some(record) = records.next_entry().map_err(|_| BadZip::NotZip)? {
-        let name = String::from_utf8_lossy(record.file_path().as_bytes()).replace('\\', "/");
+        let name = names::in_unicode(&record).unwrap_or_else(|| names::guess(&record));
+        let name = name.replace('\\', "/");
         if let Err(bad @ (BadPath::Absolute(_) | BadPath::Climbs(_))) = paths::folder(&name) {
             return Err(BadZip::Path(bad));
         }
-        if !name.ends_with('/') && !name.split('/').any(|part| LITTER.contains(&part)) {
+        // In some code pages a character's last byte is that of a backslash.
+        let is_folder = name.ends_with('/') && record.uncompressed_size_hint() == 0;
+        if !is_folder && !name.split('/').any(|part| LITTER.contains(&part)) {
             entries.push((name.trim_start_matches("./").into(), record));
         }
         if entries.len() > MAX_ENTRIES {

@@ -13,17 +13,15 @@ use pooled_protocol::Millis;
 
 use super::bundle::Bundle;
 use super::console::{Console, Level};
-use super::pulse::Failure;
+use super::pulse::{Failure, Loads, SETTLED_AFTER};
 use super::sandbox::{Address, FromApp, Launch, Sandbox, now};
 use super::stage::{self, Fit};
-use super::{Folder, Ports, Served, Unservable, snippet};
+use super::{DEFAULT_PORT, Folder, Ports, Served, Unservable, snippet};
 use crate::files::Files;
 use crate::text::counted;
 
 /// Between the last write and its revision.
 const QUIET_MILLIS: u32 = 250;
-/// How long a page that is still loading is waited for.
-const SETTLED_AFTER: Millis = 2_000;
 const MAX_PORTS: usize = 8;
 const NOTHING_SERVED: &str = "Nothing is served: call serve first.";
 
@@ -62,6 +60,7 @@ struct Inner {
     stored: BTreeMap<u16, String>,
     next_revision: Option<Timeout>,
     run: Option<Run>,
+    loads: Loads,
     /// Those who wait for the state to leave `Starting`.
     waiting: Vec<oneshot::Sender<()>>,
 }
@@ -107,6 +106,13 @@ impl Previews {
         let first = ports.keys().next().copied();
         self.ports.set(ports);
         first.into_iter().for_each(|port| self.turn_to(port));
+    }
+
+    /// Runs the project's root if nothing runs yet. That serves no port, so there is nothing to keep.
+    pub fn show_root(self) {
+        if self.revision.with_untracked(Option::is_none) {
+            self.turn_to(DEFAULT_PORT);
+        }
     }
 
     /// Reactive; to be kept with the project.
@@ -222,7 +228,7 @@ impl Previews {
 
     pub(super) fn restart(self) {
         let Some(Revision { port, folder, .. }) = self.revision.get_untracked() else { return };
-        self.inner.update_value(|inner| inner.run = None);
+        self.inner.update_value(|inner| (inner.run, inner.loads) = (None, Loads::default()));
         self.console.update(Console::clear);
         let address = match folder.and_then(|folder| self.address_in(&folder)) {
             Ok(address) => address,
@@ -270,6 +276,9 @@ impl Previews {
         loop {
             let has_settled = match sandbox.next().await? {
                 FromApp::Started => {
+                    if self.state.get_untracked() == State::Starting {
+                        self.inner.write_value().loads.add(now())?;
+                    }
                     started = started.min(now());
                     sandbox.ping();
                     false
@@ -287,7 +296,9 @@ impl Previews {
                     now().saturating_sub(started) >= SETTLED_AFTER
                 }
                 FromApp::Open(address) => {
+                    let loads = self.inner.read_value().loads;
                     self.go(address);
+                    self.inner.write_value().loads = loads;
                     return Ok(());
                 }
                 FromApp::Settled => true,
@@ -308,6 +319,7 @@ impl Previews {
 
     fn settle(self, state: State) {
         self.state.set(state);
+        self.inner.write_value().loads = Loads::default();
         let waiting = std::mem::take(&mut self.inner.write_value().waiting);
         waiting.into_iter().for_each(|waiter| _ = waiter.send(()));
     }

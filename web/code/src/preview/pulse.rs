@@ -9,6 +9,10 @@ const HUNG_AFTER: u32 = 6;
 const ABSENT_AFTER: u32 = 60;
 /// When a frame that has not started is tried anew, in case it has met a stuck process.
 const RETRY_AT: [u32; 2] = [6, 24];
+/// How long a page that is still loading is waited for.
+pub const SETTLED_AFTER: Millis = 2_000;
+/// However long they take: an app may redirect, and the device may be busy.
+const FREE_LOADS: u32 = 3;
 /// In bytes a second, at `MESSAGE_COST` more for each message. The runtime stays far below it.
 const ALLOWANCE: u64 = 100 << 20;
 const MESSAGE_COST: u64 = 20 << 10;
@@ -22,6 +26,13 @@ pub struct Pulse {
     spent: u64,
 }
 
+/// The pages that an app has loaded, by links or by reloading, while none has come to rest.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Loads {
+    count: u32,
+    since: Millis,
+}
+
 /// Why an app was stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
@@ -33,8 +44,21 @@ pub enum Failure {
     Left,
     #[error("The page reloaded, stored or reported without pause, and was stopped.")]
     Flooded,
+    #[error(
+        "The page went on loading itself or other pages, and was stopped: look for a script that clicks a link or reloads."
+    )]
+    Restless,
     #[error("The preview's sandbox did not start: check that `pooled` still runs.")]
     Absent,
+}
+
+impl Loads {
+    pub fn add(&mut self, now: Millis) -> Result<(), Failure> {
+        *self =
+            Self { count: self.count + 1, since: if self.count == 0 { now } else { self.since } };
+        let is_restless = self.count > FREE_LOADS && now - self.since >= SETTLED_AFTER;
+        if is_restless { Err(Failure::Restless) } else { Ok(()) }
+    }
 }
 
 impl Pulse {

@@ -1,13 +1,18 @@
 //! An edit that waits for the owner's word, with its whole diff.
 
+use std::time::Duration;
+
 use leptos::ev::SubmitEvent;
 use leptos::html::Textarea;
 use leptos::prelude::*;
 
 use super::conversation::focus;
-use super::parts::button;
+use super::parts::{button, ignore_held_enter};
 use super::{App, timeline};
 use crate::agent::{Proposal, Verdict};
+
+/// A new card takes no answer for so long, since that was meant for the one before it.
+const UNSEEN: Duration = Duration::from_millis(600);
 
 pub fn view(app: App, field: NodeRef<Textarea>) -> AnyView {
     let decide = move |verdict| {
@@ -15,7 +20,8 @@ pub fn view(app: App, field: NodeRef<Textarea>) -> AnyView {
         focus(field);
     };
     let card = move |Proposal { path, is_new, diff, runs_commands }| {
-        let reason = RwSignal::new(String::new());
+        let (reason, is_unseen) = (RwSignal::new(String::new()), RwSignal::new(true));
+        set_timeout(move || _ = is_unseen.try_set(false), UNSEEN);
         let reject = move |event: SubmitEvent| {
             event.prevent_default();
             decide(Verdict::Reject(reason.get_untracked()));
@@ -28,11 +34,11 @@ pub fn view(app: App, field: NodeRef<Textarea>) -> AnyView {
                 </p>
                 {runs_commands.then(|| view! { <p class="notice">"This file can run commands on your computer."</p> })}
                 {timeline::diff(&diff)}
-                <div class="actions">
+                <fieldset class="actions" disabled=is_unseen>
                     {button("primary approve", "Approve", move || decide(Verdict::Approve))}
                     {(!runs_commands).then(|| button("allow", "Allow for this task", move || decide(Verdict::AllowForTask)))}
-                </div>
-                <form on:submit=reject>
+                </fieldset>
+                <form on:submit=reject on:keydown=ignore_held_enter>
                     <input
                         id="rejection"
                         maxlength="1000"
@@ -42,7 +48,7 @@ pub fn view(app: App, field: NodeRef<Textarea>) -> AnyView {
                         prop:value=reason
                         on:input=move |event| reason.set(event_target_value(&event))
                     />
-                    <button class="reject">"Reject"</button>
+                    <button class="reject" disabled=is_unseen>"Reject"</button>
                 </form>
             </div>
         }

@@ -182,7 +182,10 @@ fn composer(app: App, field: NodeRef<Textarea>, scroller: NodeRef<Div>) -> AnyVi
         let composing = event.is_composing() || event.key_code() == IME_KEY_CODE;
         if event.key() == "Enter" && !event.shift_key() && !composing {
             event.prevent_default();
-            send();
+            // An Enter that is still held was meant for the button that has passed the focus here.
+            if !event.repeat() {
+                send();
+            }
         }
     };
     let stop = move |_| {
@@ -210,10 +213,15 @@ fn composer(app: App, field: NodeRef<Textarea>, scroller: NodeRef<Div>) -> AnyVi
     composer.into_any()
 }
 
-/// So that it outlives a reload.
+/// So that it outlives a reload, which also puts the owner's waiting requests back in it.
 fn keep_draft(app: App) {
     app.draft.set(DRAFT.read().unwrap_or_default());
-    Effect::new(move || DRAFT.write(&app.draft.read()));
+    Effect::new(move || {
+        let (waiting, draft) = (app.waiting.read(), app.draft.read());
+        let own = waiting.iter().filter(|wish| wish.from.is_none()).map(|wish| &wish.text[..]);
+        let texts = own.chain([&draft[..]]).filter(|text| !text.is_empty());
+        DRAFT.write(&Vec::from_iter(texts).join("\n\n"));
+    });
 }
 
 fn stop_on_escape(app: App) {

@@ -1,25 +1,28 @@
 //! The project's files, and a plain editor that saves as one types.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 
 use super::App;
-use super::parts::wary_button;
+use super::parts::{button, wary_button};
 use super::storage::Keeper;
+use crate::project::Project;
+use crate::typed::Typed;
 use crate::{paths, text, tools};
 
 /// A larger file is shown plain, since it is highlighted anew at each key.
 const HIGHLIGHTED_BYTES: usize = 60_000;
 
-/// What has been typed and is not in the project yet, by project and path.
-type Typed = RwSignal<BTreeMap<(String, String), String>>;
-
 /// `controls` stand under the list.
 pub fn view(app: App, controls: AnyView) -> AnyView {
-    let paths = Memo::new(move |_| app.files().into_keys().collect::<Vec<_>>());
+    // Typed text outlasts its file, until the user gives it up.
+    let paths = Memo::new(move |_| {
+        let typed = app.with_files(|project| app.typed.read().paths(project));
+        app.files().into_keys().chain(typed).collect::<BTreeSet<_>>()
+    });
     let chosen = RwSignal::new(String::from("index.html"));
     let open = Memo::new(move |_| {
         let paths = paths.read();
@@ -30,9 +33,11 @@ pub fn view(app: App, controls: AnyView) -> AnyView {
         let current = move || (open.read().as_ref() == Some(&*path.read_value())).then_some("true");
         view! { <li><button aria-current=current on:click=move |_| chosen.set(path.get_value())>{path.get_value()}</button></li> }
     };
-    let (typed, id) = (Typed::default(), app.select(|project| project.id.clone()));
+    // Keys may have been typed while their project was being left.
+    let id = app.select(|project| project.id.clone());
+    Effect::watch(move || id.get(), move |_, _, _| flush(app), false);
     let sheet = move || match open.get() {
-        Some(path) => sheet(app, typed, (id.get(), path)),
+        Some(path) => sheet(app, StoredValue::new(path)),
         None => view! { <p class="nothing muted">"No files yet."</p> }.into_any(),
     };
     let pane = view! {
@@ -82,55 +87,75 @@ fn new_file(app: App, chosen: RwSignal<String>) -> AnyView {
     form.into_any()
 }
 
-fn sheet(app: App, typed: Typed, place: (String, String)) -> AnyView {
-    let path = place.1.clone();
-    let place = StoredValue::new(place);
+fn sheet(app: App, path: StoredValue<String>) -> AnyView {
     let shown = Memo::new(move |_| {
-        let (place, files) = (place.read_value(), app.files());
-        let kept = || Some(text::of(files.get(&place.1)?)?.replace("\r\n", "\n"));
-        typed.read().get(&*place).cloned().or_else(kept)
+        app.with_files(|project| {
+            let path = path.read_value();
+            let kept = || Some(text::of(project.files().get(&*path)?)?.replace("\r\n", "\n"));
+            app.typed.read().text(project, &path).or_else(kept)
+        })
     });
     let is_text = Memo::new(move |_| shown.read().is_some());
     let delete = move || {
-        let path = place.get_value().1;
-        app.keep(async move |keeper| keeper.put_by_hand(&path, None).await);
+        change_typed(app, &path.get_value(), Typed::discard);
+        let path = path.get_value();
+        if app.project.read_untracked().files().contains_key(&path) {
+            app.keep(async move |keeper| keeper.put_by_hand(&path, None).await);
+        }
     };
     let body = move || match is_text.get() {
-        true => field(app, typed, place, shown),
+        true => field(app, path, shown),
         false => view! { <p class="nothing muted">"This is not a text file."</p> }.into_any(),
     };
     let sheet = view! {
-        <div class="heading"><code>{path}</code> {wary_button("Delete", "Delete this file", delete)}</div>
+        <div class="heading"><code>{path.get_value()}</code> {wary_button("Delete", "Delete this file", delete)}</div>
+        <div>{choice(app, path)}</div>
         {body}
     };
     sheet.into_any()
 }
 
+/// Between the typed text and a file that has moved on under it.
+fn choice(app: App, path: StoredValue<String>) -> AnyView {
+    let is_stale = Memo::new(move |_| {
+        app.with_files(|project| app.typed.read().is_stale(project, &path.read_value()))
+    });
+    let choose = move |change: fn(&mut Typed, &Project, &str)| {
+        change_typed(app, &path.get_value(), change);
+        flush(app);
+    };
+    let notice = move || {
+        view! {
+            <div class="notice stale" role="alert">
+                <p>"This file has changed while you typed, so your text is not saved."</p>
+                {button("small keep-mine", "Keep my text", move || choose(Typed::rebase))}
+                {button("small take-theirs", "Take the changed file", move || choose(Typed::discard))}
+            </div>
+        }
+    };
+    (move || is_stale.get().then(notice)).into_any()
+}
+
 /// A transparent field over a highlighted copy of its text.
-fn field(
-    app: App,
-    typed: Typed,
-    place: StoredValue<(String, String)>,
-    shown: Memo<Option<String>>,
-) -> AnyView {
+fn field(app: App, path: StoredValue<String>, shown: Memo<Option<String>>) -> AnyView {
     let text = move || shown.get().unwrap_or_default();
     let copy = move || {
-        let (text, path) = (text(), place.get_value().1);
+        let (text, path) = (text(), path.get_value());
         let language = if text.len() > HIGHLIGHTED_BYTES { "" } else { paths::extension(&path) };
         // Without the last break, an empty last line would have no height.
         app.page.highlight(&text, language) + "\n"
     };
     let input = move |event| {
-        let place = place.get_value();
-        typed.write().insert(place.clone(), event_target_value(&event));
-        app.keep(async move |keeper| flush(app, keeper, typed, place).await);
+        let text = event_target_value(&event);
+        change_typed(app, &path.get_value(), |typed, project, path| typed.set(project, path, text));
+        flush(app);
     };
     let field = view! {
         <div class="editor">
             <pre aria-hidden="true"><code inner_html=copy /></pre>
             <textarea
                 id="editor"
-                aria-label=format!("The text of {}", place.get_value().1)
+                aria-label=format!("The text of {}", path.get_value())
                 wrap="off"
                 autocomplete="off"
                 autocapitalize="none"
@@ -143,21 +168,34 @@ fn field(
     field.into_any()
 }
 
+fn change_typed(app: App, path: &str, change: impl FnOnce(&mut Typed, &Project, &str)) {
+    change(&mut app.typed.write(), &app.project.read_untracked(), path);
+}
+
 /// Text that cannot be written stays in the editor.
-async fn flush(
-    app: App,
-    keeper: &mut Keeper,
-    typed: Typed,
-    place: (String, String),
-) -> tools::Outcome<()> {
-    let (id, path) = &place;
-    let text = typed.read_untracked().get(&place).cloned();
-    let Some(text) = text.filter(|_| app.project.read_untracked().id == *id) else { return Ok(()) };
-    let files = untrack(|| app.files());
-    let had_returns = files.get(path).is_some_and(|old| old.windows(2).any(|pair| pair == b"\r\n"));
-    let content = if had_returns { text.replace('\n', "\r\n") } else { text.clone() };
-    tools::admit(&files, path, content.len())?;
-    keeper.put_by_hand(path, Some(content.as_bytes().into())).await?;
-    typed.write().retain(|other, latest| (other, &*latest) != (&place, &text));
-    Ok(())
+fn flush(app: App) {
+    app.keep(async move |keeper| {
+        let paths = app.typed.read_untracked().paths(&app.project.read_untracked());
+        for path in paths {
+            app.report(write(app, keeper, &path).await);
+        }
+        Ok(())
+    });
+}
+
+async fn write(app: App, keeper: &mut Keeper, path: &str) -> tools::Outcome<()> {
+    let content = app.typed.read_untracked().content(&app.project.read_untracked(), path);
+    let Some(content) = content else { return Ok(()) };
+    tools::admit(app.project.read_untracked().files(), path, content.len())?;
+    match keeper.put(path, Some(content)).await {
+        // The sheet says so itself.
+        Err(_) if app.typed.read_untracked().is_stale(&app.project.read_untracked(), path) => {
+            Ok(())
+        }
+        written => {
+            written?;
+            change_typed(app, path, Typed::rebase);
+            keeper.note_hand_edit(path).await
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Small parts that several panes use, in the page's own styles.
 
+use leptos::ev::{KeyboardEvent, MouseEvent};
 use leptos::html::Dialog;
 use leptos::prelude::*;
 
@@ -50,7 +51,23 @@ fn boxed_button(
     meaning: Option<&'static str>,
     act: Box<dyn Fn() + Send>,
 ) -> AnyView {
-    view! { <button type="button" class=class aria-label=meaning on:click=move |_| act()>{label}</button> }.into_any()
+    view! { <button type="button" class=class aria-label=meaning on:click=single(act) on:keydown=ignore_held_enter>{label}</button> }.into_any()
+}
+
+/// The rest of a double click would fall on whatever the first click has put under the pointer.
+fn single(act: impl Fn()) -> impl Fn(MouseEvent) {
+    move |click| {
+        if click.detail() < 2 {
+            act();
+        }
+    }
+}
+
+/// The same for the keyboard.
+pub fn ignore_held_enter(event: KeyboardEvent) {
+    if event.repeat() && event.key() == "Enter" {
+        event.prevent_default();
+    }
 }
 
 /// It acts on the second click, for what cannot be undone.
@@ -60,7 +77,7 @@ pub fn wary_button(
     act: impl Fn() + Send + 'static,
 ) -> AnyView {
     let is_armed = RwSignal::new(false);
-    let click = move |_| {
+    let click = move || {
         is_armed.update(|is_armed| *is_armed = !*is_armed);
         if !is_armed.get_untracked() {
             act();
@@ -71,7 +88,8 @@ pub fn wary_button(
             type="button"
             class=move || if is_armed.get() { "delete small danger" } else { "delete quiet" }
             aria-live="polite"
-            on:click=click
+            on:click=single(click)
+            on:keydown=ignore_held_enter
             on:blur=move |_| _ = is_armed.try_set(false)
         >
             {move || if is_armed.get() { warning } else { label }}

@@ -12,7 +12,7 @@ use pooled_protocol::event::Event;
 use pooled_protocol::frame::ToHost;
 use pooled_protocol::request::Request;
 
-use super::storage::{Fault, Keeper};
+use super::storage::Keeper;
 use super::{App, Link};
 use crate::agent::{self, Activity, Desk, Model, Proposal, Verdict};
 use crate::preview::Served;
@@ -125,8 +125,7 @@ impl Desk for App {
     }
 
     async fn refresh(&self) -> Outcome<()> {
-        self.with_keeper(Keeper::rescan).await?;
-        if self.shelf.is_locked.get_untracked() { Err(Fault::Locked.into()) } else { Ok(()) }
+        self.with_keeper(Keeper::refresh).await
     }
 
     async fn approve(&self, proposal: Proposal) -> Verdict {

@@ -13,6 +13,7 @@ use crate::files::Files;
 use crate::preview::Previews;
 use crate::project::{Project, UNTITLED};
 use crate::timeline::Timeline;
+use crate::typed::Typed;
 
 pub const MAX_REQUEST_CHARS: usize = 4_000;
 
@@ -32,6 +33,8 @@ pub struct App {
     pub tab: RwSignal<Tab>,
     /// The composer's text.
     pub draft: RwSignal<String>,
+    /// The editor's.
+    pub typed: RwSignal<Typed>,
     /// Requests for the open project, in order. The running one has left it.
     pub waiting: RwSignal<VecDeque<Wish>>,
     pub running: RwSignal<bool>,
@@ -69,6 +72,7 @@ impl App {
             shown: RwSignal::new(false),
             tab: RwSignal::new(Tab::Agent),
             draft: RwSignal::default(),
+            typed: RwSignal::default(),
             waiting: RwSignal::default(),
             running: RwSignal::new(false),
             trouble: RwSignal::new(None),
@@ -83,9 +87,14 @@ impl App {
 
     /// Its reader wakes only when the files change, or another project is opened.
     pub fn files(self) -> Files {
+        self.with_files(|project| project.files().clone())
+    }
+
+    /// The same, for a look at more than the files.
+    pub fn with_files<T>(self, look: impl FnOnce(&Project) -> T) -> T {
         // A memo that is only tracked is never computed, and so never changes.
         self.edition.with(|_| ());
-        self.project.read_untracked().files().clone()
+        look(&self.project.read_untracked())
     }
 
     pub fn timeline(self) -> Memo<Timeline> {
@@ -115,7 +124,7 @@ impl App {
         match &message {
             ToCode::Link(event) => self.link.hear(event),
             ToCode::Shown(shown) => self.shown.set(*shown),
-            ToCode::OpenCard(_) | ToCode::DownloadCard(_) => {}
+            ToCode::OpenCard(_) | ToCode::DownloadCard(_) | ToCode::Watch(_) => {}
         }
         self.listeners.read_value().iter().for_each(|listener| listener(&message));
     }

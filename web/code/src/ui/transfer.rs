@@ -25,6 +25,7 @@ pub fn controls(app: App) -> AnyView {
     let tell = move |text: String| note.set((app.project.read_untracked().id.clone(), text));
     let export_zip = move || {
         app.keep(async move |keeper| {
+            keeper.refresh().await?;
             let project = app.project.read_untracked();
             let left_out =
                 [keeper.left_out(), &download_zip(&project.title, project.files())].concat();
@@ -39,10 +40,14 @@ pub fn controls(app: App) -> AnyView {
         let Some(file) = picker.files().and_then(|files| files.get(0)) else { return };
         picker.set_value("");
         app.switch(async move |keeper| {
-            let Unzipped { files, left_out } = read_zip(&file).await?;
+            let Unzipped { files, left_out, guessed } = read_zip(&file).await?;
             let (name, count) = (file.name(), files.len());
             keeper.create(name.rsplit_once('.').map_or(&name, |(stem, _)| stem), files).await?;
-            tell(summary("Imported", count, &left_out));
+            let guessed = archive::guessed_notice(&guessed);
+            tell(
+                Vec::from_iter([summary("Imported", count, &left_out)].into_iter().chain(guessed))
+                    .join(" "),
+            );
             Ok(())
         });
     };

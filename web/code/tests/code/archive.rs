@@ -5,14 +5,20 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use pooled_code::archive::{BadZip, Unzipped, file_name, left_out_notice, single_page, unzip, zip};
+use pooled_code::files::Files;
 use pooled_code::paths::BadPath;
 use pooled_code::preview::Folder;
 use pooled_code::preview::bundle::Bundle;
 use pooled_code::templates::TEMPLATES;
+use rawzip::extra_fields::ExtraFieldId;
 use rawzip::path::EntryPath;
-use rawzip::{CompressionMethod, ZipArchiveWriter};
+use rawzip::{CompressionMethod, Header, ZipArchiveWriter, crc32};
 
 use crate::bundle::files;
+
+fn whole(files: Files) -> Unzipped {
+    Unzipped { files, left_out: vec![], guessed: vec![] }
+}
 
 /// With the names as they are given.
 fn packed(entries: &[(&str, &str)]) -> Vec<u8> {
@@ -46,7 +52,7 @@ fn an_export_can_be_imported_and_names_what_it_left_out() {
     let hidden = [(".env", "KEY"), ("a/node_modules/b.js", ""), ("a/node_modules/c/d.js", "")];
     let zipped = zip(&files(&[visible, hidden].concat()), 1_800_000_000);
     assert_eq!(left_out_notice(&zipped.left_out).unwrap(), "Left out: .env, a/node_modules/.");
-    assert_eq!(unzip(&zipped.bytes), Ok(Unzipped { files: files(&visible), left_out: vec![] }));
+    assert_eq!(unzip(&zipped.bytes), Ok(whole(files(&visible))));
     assert_eq!(
         [file_name("../My: Gäme!", "zip"), file_name("…", "zip")],
         ["my-gäme.zip", "project.zip"]
@@ -74,7 +80,7 @@ fn a_zip_as_people_make_it_gives_the_same_project() {
         &[("app/dist/index.html", "<p>"), ("app/dist/js/a.js", "1")],
     ];
     for form in forms {
-        assert_eq!(unzip(&packed(form)), Ok(Unzipped { files: clean.clone(), left_out: vec![] }));
+        assert_eq!(unzip(&packed(form)), Ok(whole(clean.clone())));
     }
     let large = "x".repeat(2_000_001);
     let unzipped = unzip(&packed(&[
@@ -86,6 +92,36 @@ fn a_zip_as_people_make_it_gives_the_same_project() {
     ]));
     let notice = left_out_notice(&unzipped.unwrap().left_out).unwrap();
     assert_eq!(notice, r"Left out: .git/, Icon\r\r., film.mp4 (over 2 MB), id_rsa.");
+}
+
+#[test]
+fn names_in_a_code_page_are_read_apart_and_a_guess_is_named() {
+    let unicode =
+        |of: &[u8], name: &str| [&[1][..], &crc32(of).to_le_bytes(), name.as_bytes()].concat();
+    let entries: [(&[u8], _); 5] = [
+        (b"\x84.js", None),
+        (b"\x94.js", None),
+        (b"\xef.js", Some(unicode(b"\xef.js", "я.js"))),
+        (b"renamed.js", Some(unicode(b"old.js", "old.js"))),
+        (b"\x95\\", None),
+    ];
+    let mut archive = ZipArchiveWriter::new(Vec::new());
+    for (name, field) in entries {
+        let mut file = archive.new_file(EntryPath::verbatim(name));
+        if let Some(field) = field {
+            file = file
+                .extra_field(ExtraFieldId::INFO_ZIP_UNICODE_PATH, &field, Header::CENTRAL)
+                .unwrap();
+        }
+        let (mut entry, config) = file.start().unwrap();
+        let mut writer = config.wrap(&mut entry);
+        writer.write_all(b"1").unwrap();
+        let (_, descriptor) = writer.finish().unwrap();
+        entry.finish(descriptor).unwrap();
+    }
+    let unzipped = unzip(&archive.finish().unwrap()).unwrap();
+    assert_eq!(Vec::from_iter(unzipped.files.keys()), ["renamed.js", "ä.js", "ò", "ö.js", "я.js"]);
+    assert_eq!(unzipped.guessed, ["ä.js", "ò", "ö.js"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A preview's console and its heartbeat.
 
 use pooled_code::preview::console::{Console, Level};
-use pooled_code::preview::pulse::{Failure, Pulse};
+use pooled_code::preview::pulse::{Failure, Loads, Pulse};
 
 #[test]
 fn a_flood_does_not_hide_the_first_error() {
@@ -55,4 +55,14 @@ fn an_app_that_reloads_or_posts_without_pause_is_stopped() {
     assert!((0..800).all(|_| pulse.heard(0, 4_000).is_ok()), "the console's own rate");
     assert_eq!((0..10_000).find_map(|_| pulse.heard(1_000, 0).err()), Some(Failure::Flooded));
     assert_eq!((0..20).find_map(|_| pulse.started(2_000).err()), Some(Failure::Flooded));
+}
+
+#[test]
+fn an_app_may_redirect_but_not_go_on_loading() {
+    let failure = |every: u64| {
+        let mut loads = Loads::default();
+        (0..).find_map(|count| Some((count * every, loads.add(7_000 + count * every).err()?)))
+    };
+    assert_eq!(failure(100), Some((2_000, Failure::Restless)));
+    assert_eq!(failure(1_500), Some((4_500, Failure::Restless)));
 }

@@ -10,4 +10,5 @@ mod paths;
 mod saved;
 mod sharing;
 mod tools;
+mod typed;
 mod undo;

@@ -83,3 +83,14 @@ fn what_is_stored_stays_bounded() {
     }
     assert_eq!((store.blobs.len(), bench.project.borrow().timeline.items().len()), (21, MAX_ITEMS));
 }
+
+#[test]
+fn a_folder_that_changed_while_the_page_was_closed_keeps_that_change_through_undo() {
+    let bench = Bench::with(&[("a.js", "0"), ("b.js", "0"), ("c.js", "0")]);
+    bench.run("Write", [writes("a.js", "1"), writes("b.js", "1"), says("Done.")]);
+    bench.project.borrow_mut().on_disk = true;
+    let (mut opened, _) = Store::default().save(&bench.project.borrow()).unwrap();
+    assert_eq!(*opened.files(), files(&[("a.js", "1"), ("b.js", "1")]));
+    opened.mirror(files(&[("a.js", "1"), ("b.js", "theirs"), ("c.js", "0")]));
+    assert!(opened.undo(0).keys().eq(["a.js"]));
+}

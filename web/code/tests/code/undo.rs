@@ -1,7 +1,7 @@
 //! Going back to before a request.
 
 use pooled_code::project::Project;
-use pooled_code::timeline::ItemId;
+use pooled_code::timeline::{Entry, ItemId};
 
 use crate::desk::*;
 
@@ -50,11 +50,15 @@ fn undo_goes_back_over_later_changes_and_can_be_undone() {
 #[test]
 fn undo_leaves_alone_what_other_programs_did_to_a_folder() {
     let bench = Bench::with(&[("a.js", "0"), ("b.js", "0")]);
-    bench.run("Change", [writes("a.js", "1"), says("Done.")]);
+    bench.run(
+        "Change",
+        [writes("a.js", "1"), writes("c.js", "1"), writes("d.js", "1"), says("Done.")],
+    );
     let mut project = bench.project.take();
-    project.mirror(files(&[("a.js", "1"), ("b.js", "theirs")]));
-    assert!(project.check_known("a.js").is_ok() && project.check_known("b.js").is_err());
     let end = last_item(&project);
+    project.mirror(files(&[("a.js", "1"), ("b.js", "theirs"), ("c.js", "theirs"), ("d.js", "1")]));
+    let note = "Undo will keep another program's changes to c.js.";
+    assert_eq!(project.timeline.items().last().unwrap().entry, Entry::Note(note.into()));
     undo(&mut project, end);
-    assert_eq!(*project.files(), files(&[("a.js", "0"), ("b.js", "theirs")]));
+    assert_eq!(*project.files(), files(&[("a.js", "0"), ("b.js", "theirs"), ("c.js", "theirs")]));
 }

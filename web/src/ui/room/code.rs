@@ -12,6 +12,7 @@ use pooled_protocol::link::LinkEvent;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::sharing::PostedCard;
 use pooled_protocol::tab::ToCode;
+use pooled_protocol::view::MemberId;
 use pooled_protocol::{decode, encode};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
@@ -49,6 +50,12 @@ struct Module {
     has_failed: ArcRwSignal<bool>,
 }
 
+#[derive(Clone, PartialEq)]
+enum Offer {
+    Project(MemberId),
+    Card(PostedCard),
+}
+
 thread_local! {
     static MODULE: OnceCell<&'static Module> = const { OnceCell::new() };
 }
@@ -83,18 +90,22 @@ pub fn cards(room: Room) -> AnyView {
         let view = session.room.as_ref()?;
         let others = view.members.iter().filter(|member| Some(member.id) != session.you());
         let shown = others.filter_map(|it| {
-            Some((it.showcase.clone()?.title, format!("{} is building it", it.name), None))
+            Some((
+                it.showcase.clone()?.title,
+                format!("{} is building it", it.name),
+                Offer::Project(it.id),
+            ))
         });
         let posted = view.cards.iter().rev().map(|it| {
             let about = format!("{} · {}", it.from_name, wording::count(it.card.files, "file"));
-            (it.card.title.clone(), about, Some(it.clone()))
+            (it.card.title.clone(), about, Offer::Card(it.clone()))
         });
         Some(shown.chain(posted).collect::<Vec<_>>()).filter(|rows| !rows.is_empty())
     });
     let section = move || {
         let list = |rows: Vec<_>| {
             rows.into_iter()
-                .map(|(title, about, card)| row(room, title, about, card))
+                .map(|(title, about, offer)| row(room, title, about, offer))
                 .collect_view()
         };
         rows.get()
@@ -104,21 +115,21 @@ pub fn cards(room: Room) -> AnyView {
     live(section)
 }
 
-fn row(room: Room, title: String, about: String, card: Option<PostedCard>) -> AnyView {
-    let action = |class, label, message: Option<ToCode>| {
+fn row(room: Room, title: String, about: String, offer: Offer) -> AnyView {
+    let action = |class, label, message: ToCode| {
         let message = StoredValue::new(message);
         button(class, label, move |_| {
-            message.read_value().as_ref().inspect(|message| _ = tell(room, message));
+            tell(room, &message.read_value());
             // Code mode fetches a card, and says there how that goes.
             room.coding.set(true);
         })
     };
-    let actions = match card {
-        Some(card) => vec![
-            action("small open", "Open", Some(ToCode::OpenCard(card.clone()))),
-            action("small download", "Download", Some(ToCode::DownloadCard(card))),
+    let actions = match offer {
+        Offer::Card(card) => vec![
+            action("small open", "Open", ToCode::OpenCard(card.clone())),
+            action("small download", "Download", ToCode::DownloadCard(card)),
         ],
-        None => vec![action("small watch", "Watch", None)],
+        Offer::Project(owner) => vec![action("small watch", "Watch", ToCode::Watch(owner))],
     };
     view! { <div class="member project"><p><b>{title}</b> <span class="hint">{about}</span></p> {actions}</div> }.into_any()
 }

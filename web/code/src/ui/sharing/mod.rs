@@ -54,6 +54,7 @@ pub fn view(app: App) -> AnyView {
         ToCode::Link(LinkEvent::Frame(ToMember::Post { from, bytes })) => {
             decode(bytes).into_iter().for_each(|message| sharing.hear(*from, &message));
         }
+        ToCode::Watch(owner) => sharing.go(Place::Project(*owner)),
         ToCode::OpenCard(card) => sharing.go(Place::Card(card.clone())),
         ToCode::DownloadCard(card) => sharing.download(card),
         _ => {}

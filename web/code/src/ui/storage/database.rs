@@ -124,6 +124,14 @@ impl Database {
     }
 }
 
+/// Asks the browser not to evict this site's data when the disk runs low. Plain http cannot.
+pub fn ask_to_persist() {
+    let storage = leptos::prelude::window().navigator().storage();
+    if !storage.is_undefined() {
+        _ = storage.persist();
+    }
+}
+
 async fn get(reading: &Transaction, store: &str, id: &str) -> Result<Option<JsValue>, Failure> {
     Ok(reading.object_store(store)?.get(JsValue::from(id))?.await?)
 }

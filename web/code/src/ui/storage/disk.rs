@@ -34,9 +34,11 @@ pub struct Disk {
     pub root: FileSystemDirectoryHandle,
     /// What the last scan passed over.
     pub left_out: Vec<String>,
-    /// With the time of its last change, so that a scan reads only what is new.
-    seen: BTreeMap<String, (f64, Arc<[u8]>)>,
+    seen: BTreeMap<String, Seen>,
 }
+
+/// A content with the time of its last change, so that a scan reads only what is new.
+type Seen = (f64, Arc<[u8]>);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -87,25 +89,19 @@ impl Disk {
     pub async fn scan(&mut self) -> Result<Files, Fault> {
         let (mut seen, mut bytes) = (BTreeMap::new(), 0);
         for (path, handle) in self.listing().await? {
-            // One that has vanished or is locked need not fail the rest.
-            let Ok(file) = settle::<File>(handle.get_file()).await else { continue };
-            if file.size() > MAX_FILE_BYTES as f64 {
-                self.left_out.push(format!("{path} (over 2 MB)"));
-                continue;
+            match self.look_at(&path, &handle).await {
+                Ok(Some((time, content))) => {
+                    bytes += content.len();
+                    seen.insert(path, (time, content));
+                }
+                Ok(None) => self.left_out.push(format!("{path} (over 2 MB)")),
+                Err(Fault::Locked) => return Err(Fault::Locked),
+                // One that has vanished, or that another program holds, need not fail the rest.
+                Err(_) => self.left_out.push(format!("{path} (cannot be read)")),
             }
-            bytes += file.size() as usize;
             if bytes > MAX_PROJECT_BYTES {
                 return Err(Fault::TooLarge);
             }
-            let content = match self.seen.get(&path) {
-                Some((time, content))
-                    if (*time, content.len() as f64) == (file.last_modified(), file.size()) =>
-                {
-                    content.clone()
-                }
-                _ => content(&file).await?,
-            };
-            seen.insert(path, (file.last_modified(), content));
         }
         self.seen = seen;
         Ok(self.seen.iter().map(|(path, (_, content))| (path.clone(), content.clone())).collect())
@@ -129,10 +125,10 @@ impl Disk {
             }
             (found, known) => found.is_none() && known.is_none(),
         };
+        self.seen.remove(path);
         if !is_known {
             return Err(Fault::Differs(path.into()));
         }
-        self.seen.remove(path);
         let Some(new) = new else {
             return settle::<JsValue>(folder.remove_entry(name)).await.map(drop);
         };
@@ -143,6 +139,21 @@ impl Disk {
         let stream: FileSystemWritableFileStream = settle(file.create_writable()).await?;
         settle::<JsValue>(stream.write_with_js_u8_array(&new.into())?).await?;
         settle::<JsValue>(stream.close().unchecked_into()).await.map(drop)
+    }
+
+    /// `None` if it is too large.
+    async fn look_at(
+        &self,
+        path: &str,
+        handle: &FileSystemFileHandle,
+    ) -> Result<Option<Seen>, Fault> {
+        let file: File = settle(handle.get_file()).await?;
+        let (time, size) = (file.last_modified(), file.size());
+        Ok(match self.seen.get(path) {
+            _ if size > MAX_FILE_BYTES as f64 => None,
+            Some(seen) if (seen.0, seen.1.len() as f64) == (time, size) => Some(seen.clone()),
+            _ => Some((time, content(&file).await?)),
+        })
     }
 
     async fn listing(&mut self) -> Result<Vec<(String, FileSystemFileHandle)>, Fault> {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use web_sys::FileSystemDirectoryHandle;
 
-use super::database::{Database, Failure};
+use super::database::{Database, Failure, ask_to_persist};
 use super::disk::{Disk, Fault};
 use super::tab::OPEN_PROJECT;
 use crate::files::Files;
-use crate::preview::DEFAULT_PORT;
 use crate::project::{Project, UNTITLED};
 use crate::saved::{self, Ledger};
 use crate::timeline::ItemId;
@@ -24,11 +23,13 @@ pub struct Keeper {
     database: Result<Database, Failure>,
     ledger: Ledger,
     disk: Option<Disk>,
+    has_asked_to_persist: bool,
 }
 
 impl Keeper {
     pub(super) async fn new(app: App) -> Self {
-        Self { app, database: Database::open().await, ledger: Ledger::default(), disk: None }
+        let (database, ledger) = (Database::open().await, Ledger::default());
+        Self { app, database, ledger, disk: None, has_asked_to_persist: false }
     }
 
     /// Opens this tab's project, or else the one that was changed last.
@@ -58,12 +59,17 @@ impl Keeper {
     }
 
     pub async fn save(&mut self) -> Outcome<()> {
-        let mut saved = self.write().await;
+        self.save_with(|_| {}).await
+    }
+
+    /// Saves the project as `change` would leave it.
+    async fn save_with(&mut self, change: impl Fn(&mut Project)) -> Outcome<()> {
+        let mut saved = self.write(&change).await;
         if let Err(Failure::Overtaken) = saved {
-            self.app.project.update(Project::fork);
+            self.app.typed.write().fork(&mut self.app.project.write());
             self.app.trouble.set(Some(FORKED.into()));
             self.ledger = Ledger::default();
-            saved = self.write().await;
+            saved = self.write(&change).await;
         }
         saved.map_err(|failure| {
             format!("The project is not saved, so export what you need of it. {failure}")
@@ -108,7 +114,7 @@ impl Keeper {
         _ = self.list().await;
         let is_newer = |head: &saved::Head| head.id == id && head.saves > self.ledger.saves;
         let is_behind = self.app.shelf.heads.read_untracked().iter().flatten().any(is_newer);
-        if is_behind && self.ledger.plan(&self.app.project.read_untracked(), 0).is_none() {
+        if is_behind && self.is_saved() {
             return self.open(&id).await;
         }
         self.rescan().await
@@ -119,11 +125,22 @@ impl Keeper {
         let Some(disk) = &mut self.disk else { return Ok(()) };
         let scanned = disk.scan().await;
         self.app.shelf.is_locked.set(scanned == Err(Fault::Locked));
-        match scanned {
-            Err(Fault::Locked) => {}
-            files => self.change_files(files?, Project::mirror),
+        if scanned == Err(Fault::Locked) {
+            return Ok(());
+        }
+        let was_saved = self.is_saved();
+        self.change_files(scanned?, Project::mirror);
+        // A look alone must not call for a save: a run may be going on in another tab.
+        if was_saved {
+            self.ledger.overlook(&self.app.project.read_untracked());
         }
         Ok(())
+    }
+
+    /// A rescan for work that needs the whole folder.
+    pub async fn refresh(&mut self) -> Outcome<()> {
+        self.rescan().await?;
+        if self.app.shelf.is_locked.get_untracked() { Err(Fault::Locked.into()) } else { Ok(()) }
     }
 
     /// What the open folder holds beside the project's files.
@@ -135,18 +152,22 @@ impl Keeper {
         if let Some(disk) = &self.disk {
             disk.ask_for_access().await;
         }
-        self.rescan().await
+        self.rescan().await.map(|()| self.show_page())
     }
 
     /// `None` deletes the file. The caller saves.
     pub async fn put(&mut self, path: &str, content: Option<Arc<[u8]>>) -> Outcome<()> {
+        // Stored first, so that no crash leaves a folder's file written and Undo without its past.
         if self.disk.is_some() {
-            self.app.project.write().preserve(path);
-            self.save().await?;
+            self.save_with(|project| project.put(path, content.clone())).await?;
         }
-        if let Some(disk) = &mut self.disk {
-            let known = self.app.project.read_untracked().files().get(path).cloned();
-            disk.write(path, known.as_deref(), content.as_deref()).await?;
+        let known = self.app.project.read_untracked().files().get(path).cloned();
+        if let Some(disk) = &mut self.disk
+            && let Err(fault) = disk.write(path, known.as_deref(), content.as_deref()).await
+        {
+            _ = self.rescan().await;
+            self.save().await?;
+            return Err(fault.into());
         }
         self.change_files(content, |project, content| project.put(path, content));
         Ok(())
@@ -154,6 +175,10 @@ impl Keeper {
 
     pub async fn put_by_hand(&mut self, path: &str, content: Option<Arc<[u8]>>) -> Outcome<()> {
         self.put(path, content).await?;
+        self.note_hand_edit(path).await
+    }
+
+    pub async fn note_hand_edit(&mut self, path: &str) -> Outcome<()> {
         self.app.project.write().report_hand_edit(path);
         self.show_page();
         self.save().await
@@ -161,22 +186,20 @@ impl Keeper {
 
     /// Puts the files back to before `item`.
     pub async fn undo(&mut self, item: ItemId) -> Outcome<()> {
-        self.rescan().await?;
-        if self.app.shelf.is_locked.get_untracked() {
-            return Err(Fault::Locked.into());
-        }
+        self.refresh().await?;
         let changes = self.app.project.write().undo(item);
         for (path, content) in changes {
             self.put(&path, content).await?;
         }
+        self.show_page();
         self.save().await
     }
 
     /// Previews a project that has a page, if nothing is served yet.
     pub fn show_page(&self) {
-        let project = self.app.project.read_untracked();
-        if project.ports.is_empty() && project.files().contains_key("index.html") {
-            self.app.previews.open(project.files(), [(DEFAULT_PORT, String::new())].into());
+        let has_page = self.app.project.read_untracked().files().contains_key("index.html");
+        if has_page && !self.app.shelf.is_locked.get_untracked() {
+            self.app.previews.show_root();
         }
     }
 
@@ -207,15 +230,22 @@ impl Keeper {
         }
     }
 
-    async fn write(&mut self) -> Result<(), Failure> {
-        let save = self.app.project.with_untracked(|project| {
-            let is_worth_keeping = self.ledger.saves > 0 || !project.is_blank();
-            self.ledger.plan(project, js_sys::Date::now() as u64).filter(|_| is_worth_keeping)
-        });
-        if let Some(save) = save {
+    fn is_saved(&self) -> bool {
+        self.ledger.plan(&self.app.project.read_untracked(), 0).is_none()
+    }
+
+    async fn write(&mut self, change: impl Fn(&mut Project)) -> Result<(), Failure> {
+        let mut project = self.app.project.get_untracked();
+        change(&mut project);
+        let is_worth_keeping = self.ledger.saves > 0 || !project.is_blank();
+        let save = self.ledger.plan(&project, js_sys::Date::now() as u64);
+        if let Some(save) = save.filter(|_| is_worth_keeping) {
             self.database()?.write(&save, self.disk.as_ref().map(|disk| &disk.root)).await?;
             OPEN_PROJECT.write(&save.head.id);
             self.ledger = save.ledger;
+            if !std::mem::replace(&mut self.has_asked_to_persist, true) {
+                ask_to_persist();
+            }
         }
         Ok(())
     }

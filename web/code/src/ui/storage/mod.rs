@@ -13,7 +13,7 @@ use futures::{FutureExt, StreamExt};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-pub use disk::{Disk, Fault};
+pub use disk::Disk;
 pub use keeper::Keeper;
 pub use tab::DRAFT;
 
