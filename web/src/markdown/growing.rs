@@ -41,8 +41,11 @@ impl Growing {
         let patch = difference(&self.open, &blocks);
         // Its first two lines decide whether a block is one, or goes on with the one before.
         let has_begun = |&start: &usize| tail[start..].matches('\n').nth(1).is_some();
-        if let Some(first_open @ 1..) = starts.iter().rposition(has_begun) {
-            self.settled += tail[..starts[first_open]].rfind('\n').map_or(0, |end| end + 1);
+        // The parser ends a line at a lone carriage return only in some blocks, so none is cut there.
+        let before = |start: usize| tail[..start].trim_end_matches([' ', '\t']);
+        let can_lead = |start: &usize| has_begun(start) && before(*start).ends_with('\n');
+        if let Some(first_open @ 1..) = starts.iter().rposition(can_lead) {
+            self.settled += before(starts[first_open]).len();
             self.settled_blocks += blocks.drain(..first_open).len();
         }
         self.open = blocks;

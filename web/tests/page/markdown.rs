@@ -158,6 +158,20 @@ fn a_growing_answer_is_at_every_length_what_it_would_be_whole() {
 }
 
 #[test]
+fn no_mix_of_line_endings_draws_a_block_twice() {
+    let pieces = ["a", "\r", "\n", "\n\n", "- ", "```", "    "];
+    for number in 0..pieces.len().pow(6) {
+        let (mut growing, mut screen, mut text) = (Growing::default(), Vec::new(), String::new());
+        let chosen = (0..6).map(|place| pieces[number / pieces.len().pow(place) % pieces.len()]);
+        for piece in chosen.chain(["\n\n", "end"]) {
+            text.push_str(piece);
+            patch(&mut screen, growing.grow(&text, false));
+        }
+        assert_eq!(String::from_iter(screen.iter().map(Block::html)), html(&text), "from {text:?}");
+    }
+}
+
+#[test]
 fn a_link_finds_a_definition_that_comes_much_later() {
     let answer = "[a]\n\nb\n\nc\n\nd\n\n[a]: https://a.example";
     let (mut growing, mut screen) = (Growing::default(), Vec::new());
