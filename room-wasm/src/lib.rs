@@ -17,6 +17,8 @@ mod port;
 mod supplies;
 mod team;
 
+use std::cell::Cell;
+
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{StreamExt, stream};
 use js_sys::Array;
@@ -60,8 +62,7 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
                 ToWorker::Frame(frame) => Some(frame),
                 _ => None,
             });
-            let page =
-                Channel { incoming: frames, send: |event| Parent::post(&FromWorker::Link(event)) };
+            let page = Channel { incoming: frames, send: tell_page() };
             let reports = runner.listen(|cause| Report::Crashed(crashed(cause)));
             let send = |order| {
                 if matches!(order, Order::Load { .. }) {
@@ -94,6 +95,25 @@ async fn serve_page(messages: UnboundedReceiver<Vec<u8>>) {
             picker::serve(stream::iter([first]).chain(messages)).await;
         }
         _ => unreachable!("a page begins by saying what the Worker is for"),
+    }
+}
+
+/// A room that has waited for another tab's never opens: that one may since have shut a guest
+/// out, or deleted it all. It ends with `already_hosting`, and its page reads the store again.
+fn tell_page() -> impl Fn(LinkEvent) {
+    let waited = Cell::new(None);
+    move |event| {
+        let stale = match &event {
+            LinkEvent::Interrupted(why) if why.code == Code::AlreadyHosting => {
+                waited.set(Some(why.clone()));
+                None
+            }
+            LinkEvent::Opened => waited.take(),
+            _ => None,
+        };
+        let Some(why) = stale else { return Parent::post(&FromWorker::Link(event)) };
+        Parent::post(&FromWorker::Link(LinkEvent::Ended(why)));
+        scope().close();
     }
 }
 

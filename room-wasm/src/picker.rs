@@ -10,7 +10,7 @@ use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions};
 use pooled_protocol::problem::Problem;
 use pooled_protocol::tab::{FromWorker, Site, SiteMode, Survey, ToWorker};
 use pooled_room::Device;
-use pooled_room::budget::Limit;
+use pooled_room::budget::{Limit, vouch};
 use pooled_room::hub::{Appraisals, Inspected, Shelf, Surveyor};
 use pooled_room::weights::{is_lent, lent_models, remove_lent};
 
@@ -36,7 +36,9 @@ struct Memory {
 pub async fn serve(messages: impl Stream<Item = ToWorker>) {
     let (shelf, mut memory) = (Opfs::open().await.ok(), Memory::default());
     let mut messages = pin!(messages.peekable());
-    while let Some(ToWorker::Survey { site, secret, options, remove }) = messages.next().await {
+    while let Some(ToWorker::Survey { site, secret, options, remove, has_touch, has_model }) =
+        messages.next().await
+    {
         if remove.is_some() || memory.picked != picked::latest() {
             (memory.surveyor, memory.picked) = (Surveyor::default(), picked::latest());
         }
@@ -48,8 +50,12 @@ pub async fn serve(messages: impl Stream<Item = ToWorker>) {
         let answer = async {
             let mut survey =
                 survey(&mut memory.surveyor, shelf.as_ref(), &site, secret, &options).await;
-            if site.mode != SiteMode::BinaryHosts && options.gb.is_none() {
-                vouch(&mut survey, memory.spare(options.executor).await);
+            let spare = match site.mode != SiteMode::BinaryHosts && options.gb.is_none() {
+                true => memory.spare(options.executor, has_touch, has_model).await,
+                false => 0,
+            };
+            for appraisal in survey.models.iter_mut().filter_map(|(_, it)| it.as_mut().ok()) {
+                vouch(appraisal, spare);
             }
             Parent::post(&FromWorker::Survey(survey));
         };
@@ -58,23 +64,16 @@ pub async fn serve(messages: impl Stream<Item = ToWorker>) {
 }
 
 impl Memory {
-    /// A browser reveals no free memory, so this is what the tab would lend unasked.
-    async fn spare(&mut self, executor: ExecutorChoice) -> u64 {
+    /// A browser reveals no free memory, so this is what the tab would lend unasked. Beside a model
+    /// the GPU gets no trial, which could take the memory from under it.
+    async fn spare(&mut self, executor: ExecutorChoice, has_touch: bool, has_model: bool) -> u64 {
         if let Some((_, bytes)) = self.spare.iter().find(|(known, _)| *known == executor) {
             return *bytes;
         }
         let Ok((device, _)) = Device::choose(executor).await else { return 0 };
-        let bytes = lending::bounds(&device, false, true).await.0.default;
+        let bytes = lending::bounds(&device, has_touch, !has_model).await.0.default;
         self.spare.push((executor, bytes));
         bytes
-    }
-}
-
-/// Says of each model within `spare` that it fits. A larger one still may.
-fn vouch(survey: &mut Survey, spare: u64) {
-    for appraisal in survey.models.iter_mut().filter_map(|(_, known)| known.as_mut().ok()) {
-        appraisal.allowed =
-            appraisal.allowed.or((appraisal.least_memory <= spare).then_some(spare));
     }
 }
 

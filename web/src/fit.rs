@@ -2,6 +2,7 @@
 
 use pooled_protocol::catalogue::{CATALOGUE, Entry};
 use pooled_protocol::limits::{CONTEXT_STEP, MIN_CONTEXT};
+use pooled_protocol::options::ModelOptions;
 use pooled_protocol::pool::DeviceId;
 use pooled_protocol::tab::{Appraisal, Survey};
 use pooled_protocol::view::{DeviceState, DeviceView, PoolView};
@@ -24,6 +25,10 @@ pub enum Fit {
 impl Fit {
     pub fn of(appraisal: &Appraisal, pledges: &[u64]) -> Self {
         match (appraisal.allowed, &appraisal.pooled) {
+            // The host's part is an estimate, so lenders can settle it only one way.
+            (None, Some(rest)) if rest.missing(rest.host, pledges.iter().copied()) == 0 => {
+                Self::Pooled
+            }
             (None, _) => Self::Unknown,
             (Some(_), None) => Self::Alone,
             (Some(host), Some(needs)) if needs.host > host => Self::BeyondHost(needs.host),
@@ -36,6 +41,20 @@ impl Fit {
 
     pub fn is_short(self) -> bool {
         matches!(self, Self::Missing(_) | Self::BeyondHost(_))
+    }
+}
+
+/// What the host may use, or else should have to spare.
+pub fn hosts_share(appraisal: &Appraisal) -> Option<u64> {
+    appraisal.allowed.or(appraisal.pooled.as_ref().map(|rest| rest.host))
+}
+
+/// Holds the host to the estimate by which a model fits with the lenders. With no `gb` it would
+/// first try to load it alone, which can end a phone's tab.
+pub fn keep_to_verdict(options: &mut ModelOptions, appraisal: &Appraisal, fit: Fit) {
+    if fit == Fit::Pooled && appraisal.allowed.is_none() {
+        options.gb = hosts_share(appraisal).map(|bytes| ((bytes as f64 / 1e9) as f32).next_up());
+        options.ctx = Some(appraisal.context);
     }
 }
 

@@ -5,7 +5,7 @@ use pooled_engine::{LoadedStage, Model, StagePlan};
 use pooled_protocol::catalogue::ContextRule;
 use pooled_protocol::options::{ModelOptions, Speculate};
 use pooled_protocol::pass::{PAGE, Stage};
-use pooled_protocol::pool::Needs;
+use pooled_protocol::pool::{DeviceId, Needs};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::tab::Appraisal;
 
@@ -116,8 +116,26 @@ pub fn appraise(
         least_memory: model.memory_needed(&plain),
         // A model within the CPU's limit may still not fit beside other programs.
         allowed: (limit.gb.is_some() || missing > 0).then(|| limit.bytes()),
-        pooled: (missing > 0).then(|| model.needs(context)),
+        pooled: (limit.gb.is_none() || missing > 0).then(|| model.needs(context)),
         ..Default::default()
+    }
+}
+
+/// Judges an appraisal that no limit has decided, for a host that should have `spare` bytes.
+///
+/// A larger model may still fit, so its `allowed` stays unknown. Its `pooled` then has `spare` as
+/// the host's part, and only the layers that this leaves to lenders.
+pub fn vouch(appraisal: &mut Appraisal, spare: u64) {
+    if appraisal.allowed.is_some() {
+        return;
+    }
+    let needs = appraisal.pooled.take();
+    if appraisal.least_memory <= spare {
+        appraisal.allowed = Some(spare);
+    } else if let Some(needs) = needs {
+        let held = needs.all_layers().rfind(|&end| needs.of(DeviceId::HOST, 0..end) <= spare);
+        let rest = held.map(|held| needs.layers[held as usize..].to_vec());
+        appraisal.pooled = rest.map(|layers| Needs { host: spare, layers, ..needs });
     }
 }
 

@@ -27,6 +27,10 @@ pub async fn site() -> Result<Site, Problem> {
     fetch.await.ok_or_else(Site::unreachable)
 }
 
+pub fn has_touch() -> bool {
+    leptos::prelude::window().navigator().max_touch_points() > 0
+}
+
 /// For a bug report.
 pub fn description() -> String {
     let window = leptos::prelude::window();
@@ -34,7 +38,8 @@ pub fn description() -> String {
     let has = |name: &&str| js_sys::Reflect::has(&navigator, &(*name).into()) == Ok(true);
     let features = Vec::from_iter(["gpu", "storage", "locks", "wakeLock"].into_iter().filter(has));
     let context = if window.is_secure_context() { "Secure" } else { "Insecure" };
-    let (agent, cores) = (navigator.user_agent().unwrap_or_default(), navigator.hardware_concurrency());
+    let (agent, cores) =
+        (navigator.user_agent().unwrap_or_default(), navigator.hardware_concurrency());
     format!("{agent}\n{context} context, {} cores, with [{}]", cores as u32, features.join(", "))
 }
 
@@ -48,7 +53,8 @@ pub fn on_resize(elements: &[&web_sys::Element], resized: impl FnMut() + 'static
 /// Returns once the sheet applies, or has failed to load.
 pub async fn add_style_sheet(path: &str) {
     let document = leptos::prelude::document();
-    let link: web_sys::HtmlElement = document.create_element("link").expect("a tag").unchecked_into();
+    let link: web_sys::HtmlElement =
+        document.create_element("link").expect("a tag").unchecked_into();
     let settled = js_sys::Promise::new(&mut |settle, _| {
         link.set_onload(Some(&settle));
         link.set_onerror(Some(&settle));

@@ -31,6 +31,9 @@ pub enum Failure {
     Full,
     Unreadable(Unreadable),
     Overtaken,
+    /// The stored room could not be read when this one opened, and now can.
+    Unrestored,
+    Undeleted,
 }
 
 struct Stores {

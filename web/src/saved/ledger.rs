@@ -6,7 +6,7 @@ use pooled_protocol::chat::{Exchange, ExchangeId};
 use pooled_protocol::invite::HostSecret;
 use pooled_protocol::saved::{Charter, Save, SavedRoom};
 
-use super::{Record, Stored, to_text};
+use super::{Record, Stored, shut_room, to_text};
 
 const TOPIC_CHARS: usize = 80;
 
@@ -21,6 +21,10 @@ pub struct Ledger {
     exchanges: BTreeMap<ExchangeId, Exchange>,
     /// Those of a write that has failed stay here, and go with the next.
     unwritten: BTreeSet<ExchangeId>,
+    /// Whether this tab was the room's last host, so that no other can have deleted it.
+    is_keeper: bool,
+    /// Whether a write has failed, and only an answer has grown since.
+    is_resting: bool,
 }
 
 /// One transaction.
@@ -31,7 +35,7 @@ pub struct Write {
     pub exchanges: Vec<(ExchangeId, Option<String>)>,
 }
 
-/// Another tab has hosted the room since this one read it, so this one's copy is out of date.
+/// Another tab has hosted or deleted the room since this one read it, so this one's copy is out of date.
 #[derive(Debug, PartialEq)]
 pub struct Overtaken;
 
@@ -40,6 +44,8 @@ impl Ledger {
     pub fn new(secret: Option<&HostSecret>, host_name: String, stored: Option<Stored>) -> Self {
         let (record, exchanges) = stored.map(|it| (it.record, it.exchanges)).unzip();
         Self {
+            is_keeper: record.is_none(),
+            is_resting: false,
             secret: secret.map(HostSecret::to_text),
             host_name,
             revision: record.as_ref().map_or(0, |record| record.revision),
@@ -50,6 +56,7 @@ impl Ledger {
     }
 
     pub fn apply(&mut self, save: Save) {
+        self.is_resting &= matches!(&save, Save::Exchange(it) if it.conclusion.is_none());
         match save {
             Save::Charter(charter) => self.charter = Some(*charter),
             Save::Exchange(exchange) => {
@@ -63,6 +70,22 @@ impl Ledger {
         }
     }
 
+    /// Another tab holds the room's place on the relay.
+    pub fn displaced(&mut self) {
+        self.is_keeper = self.revision == 0;
+    }
+
+    /// Forgets the chat, the members and the settings, and keeps who is shut out.
+    pub fn erase(&mut self) {
+        self.charter = self.charter.take().map(|charter| {
+            let Charter { invite, open_door, open_lending, barred, .. } = charter;
+            Charter { open_door, open_lending, barred, ..shut_room(invite).charter }
+        });
+        self.exchanges.clear();
+        self.unwritten.clear();
+        self.is_keeper = true;
+    }
+
     pub fn room(&self) -> Option<SavedRoom> {
         let exchanges = self.exchanges.values().cloned().collect();
         Some(SavedRoom { charter: self.charter.clone()?, exchanges })
@@ -73,6 +96,7 @@ impl Ledger {
         let ids = match stored.map(Record::read) {
             Some(Ok(record)) if record.revision == self.revision => self.unwritten.clone(),
             Some(_) => return Err(Overtaken),
+            None if !self.is_keeper => return Err(Overtaken),
             // It is new, or the site's data was cleared while it was open.
             None => self.exchanges.keys().copied().collect(),
         };
@@ -95,5 +119,16 @@ impl Ledger {
     pub fn written(&mut self) {
         self.revision += 1;
         self.unwritten.clear();
+        (self.is_keeper, self.is_resting) = (true, false);
+    }
+
+    pub fn failed(&mut self) {
+        self.is_resting = true;
+    }
+
+    /// A [`Write`] after a failure holds all that is unsaved, which is too much to make each
+    /// second while an answer streams.
+    pub fn is_worth_a_write(&self) -> bool {
+        !self.is_resting
     }
 }

@@ -6,7 +6,7 @@ mod ledger;
 pub use carry::carry;
 pub use ledger::{Ledger, Overtaken, Write};
 use pooled_protocol::chat::{Conclusion, Exchange, ExchangeId};
-use pooled_protocol::invite::HostSecret;
+use pooled_protocol::invite::{HostSecret, InviteSecret};
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::saved::{Charter, SavedRoom};
 use pooled_protocol::settings::{Audience, Settings};
@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
-/// The asker of an exchange that cannot be read: the id of the room's own bridge, which never chats.
-const NOBODY: MemberId = MemberId(1);
+/// The asker of an exchange that cannot be read. That bridge never chats.
+const NOBODY: MemberId = MemberId::OWN_BRIDGE;
 
 /// All of a room but its chat, and enough of that to list it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +100,21 @@ impl Unreadable {
             Self::Damaged => "is damaged",
         }
     }
+}
+
+/// An empty room that lets nobody in, and nobody lend, unasked.
+pub fn shut_room(invite: InviteSecret) -> SavedRoom {
+    let charter = Charter {
+        invite,
+        open_door: false,
+        open_lending: false,
+        settings: Settings::default(),
+        model: None,
+        admitted: Vec::new(),
+        barred: Vec::new(),
+        last_member: MemberId::OWN_BRIDGE,
+    };
+    SavedRoom { charter, exchanges: Vec::new() }
 }
 
 /// Shows the host what is missing, and holds its id so that the damaged text is not written over.

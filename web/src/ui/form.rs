@@ -294,7 +294,7 @@ fn appraisal(Figures { survey, pledges, is_in_tab }: Figures, name: &ModelName) 
     };
     let fit = Fit::of(appraisal, &pledges.read());
     let size = match name {
-        ModelName::Picked(_) => wording::bytes(appraisal.download),
+        ModelName::Picked(_) | ModelName::Path(_) => wording::bytes(appraisal.download),
         _ => wording::download(appraisal),
     };
     let doubt = (is_in_tab && fit == Fit::Unknown).then_some(" · may not fit");

@@ -9,7 +9,7 @@ use pooled_protocol::tab::Loan;
 
 use super::parts::{focused, gate, notice, problem};
 use super::room::{self, Lender, Room, Side};
-use crate::browser::{address, link, stored};
+use crate::browser::{address, has_touch, link, stored};
 use crate::query::Choices;
 
 pub fn page() -> AnyView {
@@ -26,7 +26,7 @@ pub fn page() -> AnyView {
         None => name_form(name, invite.ticket.room, query.get("gb")),
         Some(name) => {
             let (invite, key, direct) = (invite.clone(), stored::device_key(), direct.clone());
-            let has_touch = window().navigator().max_touch_points() > 0;
+            let has_touch = has_touch();
             let loan = Loan { invite, key, name, gb, executor, threads, direct, has_touch };
             let Loan { invite, key, name, .. } = loan.clone();
             let pledge = gb.map(|gb| (f64::from(gb) * 1e9) as u64);

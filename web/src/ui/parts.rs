@@ -6,7 +6,9 @@ use leptos::ev::MouseEvent;
 use leptos::html::ElementType;
 use leptos::prelude::*;
 use pooled_protocol::link::{BrowserNetwork, Network};
+use pooled_protocol::options::ModelName;
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::tab::CachedModel;
 use pooled_protocol::view::Progress;
 use wasm_bindgen::JsCast;
 use web_sys::Element;
@@ -139,6 +141,24 @@ pub fn prose(text: &str) -> AnyView {
         (plain.to_owned(), code.map(|code| view! { <code>{code.to_owned()}</code> }))
     };
     wording::spans(text).into_iter().map(span).collect_view().into_any()
+}
+
+pub fn cached_models(
+    models: &[CachedModel],
+    remove: impl Fn(ModelName) + Copy + 'static,
+) -> AnyView {
+    let row = |model: &CachedModel| {
+        let name = model.name.clone();
+        let (text, label) = (name.to_string(), format!("Remove {name}"));
+        let row = view! {
+            <li class="stored">
+                <span>{text}</span> <span class="figures">{wording::cached_model(model)}</span>
+                <button type="button" class="small" aria-label=label on:click=move |_| remove(name.clone())>"Remove"</button>
+            </li>
+        };
+        row.into_any()
+    };
+    view! { <ul class="weights">{Vec::from_iter(models.iter().map(row))}</ul> }.into_any()
 }
 
 /// A bar with the bytes, the rate and the time left.

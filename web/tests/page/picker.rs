@@ -1,7 +1,7 @@
-use pooled_protocol::options::ModelName;
+use pooled_protocol::options::{ModelName, ModelOptions};
 use pooled_protocol::pool::Needs;
 use pooled_protocol::tab::{Appraisal, Survey};
-use pooled_web::fit::{Fit, Remedies, largest};
+use pooled_web::fit::{Fit, Remedies, keep_to_verdict, largest};
 use pooled_web::picked;
 
 const GB: u64 = 1_000_000_000;
@@ -26,6 +26,21 @@ fn the_largest_fit_follows_the_pledges_and_is_no_guess() {
     assert_eq!(chosen(Some(5 * GB), &[13 * GB]), Some("qwen3.8-27b"));
     assert_eq!(chosen(Some(GB / 2), &[]), Some("smollm2-135m"));
     assert_eq!(chosen(None, &[]), None);
+}
+
+#[test]
+fn without_gb_lenders_settle_a_doubt_and_the_host_keeps_to_its_part() {
+    let rest = Needs { host: GB, layers: vec![GB; 3], ..Needs::default() };
+    let doubtful = Appraisal { pooled: Some(rest), ..appraisal(4, None) };
+    let started = |pledges: &[u64]| {
+        let (fit, mut options) =
+            (Fit::of(&doubtful, pledges), ModelOptions::new(ModelName::default()));
+        keep_to_verdict(&mut options, &doubtful, fit);
+        (fit, options.gb.map(f32::floor), options.ctx)
+    };
+    assert_eq!(started(&[]), (Fit::Unknown, None, None));
+    assert_eq!(started(&[2 * GB]), (Fit::Unknown, None, None));
+    assert_eq!(started(&[2 * GB, GB]), (Fit::Pooled, Some(1.0), Some(16_384)));
 }
 
 #[test]

@@ -126,6 +126,42 @@ fn a_tab_never_writes_over_what_it_has_not_read() {
     assert_eq!(ledger_of(room()).write(Some("damaged"), 0), Err(Overtaken));
 }
 
+#[test]
+fn a_tab_does_not_bring_back_a_room_that_another_has_deleted() {
+    let mut ledger = Ledger::new(None, "Host".into(), read(VERSION_1).ok());
+    assert_eq!(ledger.write(None, 0), Err(Overtaken), "it has only read the room");
+    ledger.written();
+    assert!(ledger.write(None, 0).is_ok());
+    ledger.displaced();
+    assert_eq!(ledger.write(None, 0), Err(Overtaken));
+}
+
+#[test]
+fn an_erased_room_keeps_only_who_is_shut_out() {
+    let mut ledger = ledger_of(room());
+    ledger.erase();
+    let Write { record, exchanges } = ledger.write(None, 0).unwrap().unwrap();
+    let Stored { record, .. } = Stored::read(&record, []).unwrap();
+    assert!(exchanges.is_empty() && record.topic.is_empty() && record.is_spent());
+    let (Charter { invite, barred, .. }, after) = (room().charter, record.charter);
+    assert_eq!((after.invite, after.barred, after.admitted), (invite, barred, Vec::new()));
+}
+
+#[test]
+fn after_a_failed_write_a_streaming_answer_waits_for_its_end() {
+    let (mut ledger, whole) = (ledger_of(room()), exchange(3, 2, Audience::Everyone));
+    let growing = Save::Exchange(Exchange { conclusion: None, ..whole.clone() }.into());
+    ledger.apply(growing.clone());
+    assert!(ledger.is_worth_a_write());
+    for news in [Save::Exchange(whole.into()), Save::Charter(charter(2).into())] {
+        ledger.failed();
+        ledger.apply(growing.clone());
+        assert!(!ledger.is_worth_a_write());
+        ledger.apply(news);
+        assert!(ledger.is_worth_a_write());
+    }
+}
+
 fn carried(today: SavedRoom, earlier: SavedRoom) -> SavedRoom {
     let mut ledger = ledger_of(today.clone());
     carry(today, earlier).into_iter().for_each(|save| ledger.apply(save));
@@ -140,6 +176,13 @@ fn a_carried_chat_admits_nobody_and_gives_no_guest_anothers_exchanges() {
     assert_eq!(askers, [(0, 4), (1, 4), (2, 0), (3, 2)]);
     let Charter { settings, barred, .. } = room().charter;
     assert_eq!(after, Charter { settings, barred, last_member: MemberId(4), ..charter(5) });
+}
+
+#[test]
+fn a_carried_chat_bars_nobody_who_is_admitted_today() {
+    let today = SavedRoom { charter: charter(9), exchanges: Vec::new() };
+    assert_eq!(room().charter.barred, [today.charter.admitted[0].key]);
+    assert_eq!(carried(today, room()).charter.barred, []);
 }
 
 #[test]

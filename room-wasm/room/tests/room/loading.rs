@@ -7,7 +7,7 @@ use pooled_protocol::options::{ExecutorChoice, ModelName, ModelOptions, Quant, S
 use pooled_protocol::pass::Stage;
 use pooled_protocol::problem::{Code, Problem};
 use pooled_protocol::view::{ModelView, Progress};
-use pooled_room::budget::{Limit, appraise, checkpoints, memory_taken, slots};
+use pooled_room::budget::{Limit, appraise, checkpoints, memory_taken, slots, vouch};
 use pooled_room::hub::Surveyor;
 use pooled_room::loading::{Machine, load};
 
@@ -288,4 +288,19 @@ fn the_picker_counts_the_draft_layer_and_the_cpus_limit() {
     assert_eq!((ample.allowed, ample.pooled), (Some(64_000_000_000), None));
     let on_gpu = ModelOptions { executor: ExecutorChoice::Gpu, ..on_cpu(None) };
     assert_eq!(of_27b(on_gpu, 8.0).allowed, None);
+}
+
+#[test]
+fn an_estimate_vouches_for_a_model_or_says_what_lenders_must_hold() {
+    let model = Model::synthetic("qwen3.8-27b", Quant::Q4_0).unwrap();
+    let vouched = |spare| {
+        let mut appraisal = appraise(&model, None, &on_cpu(None), Limit::default());
+        vouch(&mut appraisal, spare);
+        appraisal
+    };
+    let (ample, none, some) = (vouched(64_000_000_000), vouched(0), vouched(8_000_000_000));
+    assert_eq!((ample.allowed, ample.pooled), (Some(64_000_000_000), None));
+    assert_eq!((none.allowed, none.pooled, some.allowed), (None, None, None));
+    let (rest, whole) = (some.pooled.unwrap(), model.needs(some.context));
+    assert_eq!(rest.missing(rest.host, []), whole.missing(8_000_000_000, []));
 }

@@ -7,7 +7,7 @@ use pooled_protocol::tab::{Appraisal, SiteMode};
 
 use super::Hosting;
 use crate::browser::gpu;
-use crate::fit::{Fit, Remedies};
+use crate::fit::{Fit, Remedies, hosts_share};
 use crate::wording::{at_least, bytes, count};
 
 /// `start` starts the model, whether it fits or not.
@@ -63,7 +63,8 @@ pub fn view(
 }
 
 fn why(appraisal: &Appraisal, fit: Fit, has_gb: bool) -> String {
-    let (need, allowed) = (bytes(appraisal.least_memory), bytes(appraisal.allowed.unwrap_or(0)));
+    let (need, allowed) =
+        (bytes(appraisal.least_memory), bytes(hosts_share(appraisal).unwrap_or(0)));
     let has = match has_gb {
         true => format!("you allow {allowed}"),
         false => format!("this device should have {allowed} to spare"),

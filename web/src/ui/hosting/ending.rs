@@ -13,9 +13,6 @@ use crate::ui::dialog::dialog;
 use crate::ui::parts::{button, prose};
 use crate::ui::room::Room;
 
-/// The bridge inside `pooled up`, which only the switch for API clients shuts out.
-const OWN_BRIDGE: MemberId = MemberId(1);
-
 /// One dialog serves all rows, which are drawn anew whenever a member changes.
 #[derive(Clone, Copy, Default)]
 pub struct Kicking {
@@ -33,7 +30,8 @@ impl Kicking {
         };
         let button =
             || view! { <button class="kick small" aria-label=label on:click=ask>"Remove"</button> };
-        (id != OWN_BRIDGE).then(button).into_any()
+        // Only the switch for API clients shuts that one out.
+        (id != MemberId::OWN_BRIDGE).then(button).into_any()
     }
 
     pub fn dialog(self, room: Room) -> AnyView {
@@ -68,18 +66,27 @@ pub fn menu_item(room: Room, hosting: Hosting) -> AnyView {
             SiteMode::BinaryHosts => {
                 "`pooled` stops hosting. The chat is not saved: export it first to keep it."
             }
-            _ if !keeper.is_saving() => "The chat is not saved: export it first to keep it.",
+            _ if !keeper.has_copy() => "The chat is not saved: export it first to keep it.",
+            _ if !keeper.is_saving() => {
+                "The latest of the chat is not saved: export it first to keep it. An earlier copy \
+                 stays in this browser unless you delete it."
+            }
             SiteMode::Public => {
                 "Unless you delete it, the chat stays saved in this browser, and `/room` offers to reopen it."
             }
             SiteMode::TabHosts => {
-                "Unless you delete it, the chat stays saved in this browser, and your next room offers it."
+                "Unless you delete it, the chat stays saved in this browser: hosting again reopens \
+                 it, and a later `pooled up` offers it. Either way, replaced invites and removed \
+                 devices stay shut out."
             }
         };
         let end = move |erases| {
             move |_| {
                 open.set(false);
-                hosting.erases.set_value(erases);
+                // First, so that a tab that waits for the room finds it gone.
+                if erases {
+                    keeper.order(Task::Erase);
+                }
                 room.send(ToHost::EndRoom);
             }
         };
@@ -87,7 +94,7 @@ pub fn menu_item(room: Room, hosting: Hosting) -> AnyView {
             <p>"Everyone is disconnected, and the model stops. " {prose(fate)}</p>
             <div class="actions">
                 {button("", "Cancel", move |_| open.set(false))}
-                {keeper.is_saving().then(|| button("erase", "End and delete", end(true)))}
+                {keeper.has_copy().then(|| button("erase", "End and delete", end(true)))}
                 {button("confirm danger", "End the room", end(false))}
             </div>
         };
@@ -102,7 +109,7 @@ pub fn menu_item(room: Room, hosting: Hosting) -> AnyView {
     item.into_any()
 }
 
-/// Once the room in this tab has ended, and so saves no more.
+/// Once the room in this tab has ended.
 pub fn aftermath(room: Room, hosting: Hosting) -> AnyView {
     let has_ended = room.select(|session| {
         session.trouble.as_ref().is_some_and(|it| it.problem.code == Code::RoomOver && !it.retrying)
@@ -110,9 +117,6 @@ pub fn aftermath(room: Room, hosting: Hosting) -> AnyView {
     let again = move || {
         if !has_ended.get() || hosting.mode == SiteMode::BinaryHosts {
             return None;
-        }
-        if hosting.erases.get_value() {
-            hosting.keeper.order(Task::Erase);
         }
         if hosting.mode == SiteMode::Public {
             stored::forget_host_secret();

@@ -16,7 +16,7 @@ mod survey;
 
 use std::rc::Rc;
 
-pub use keeper::Recalled;
+pub use keeper::{Recalled, Secret};
 use leptos::prelude::*;
 pub use opening::{Opening, screen};
 use pooled_protocol::agents::ApiAddress;
@@ -55,8 +55,6 @@ struct Hosting {
     starting: RwSignal<bool>,
     /// The picked model that ran before a reload, until it is picked again.
     awaited: RwSignal<Option<String>>,
-    /// Whether the saved room is to be deleted once it has ended.
-    erases: StoredValue<bool>,
     notices: RwSignal<Vec<String>>,
 }
 

@@ -15,6 +15,8 @@ use crate::ui::room::{self, Room, Side};
 use crate::wording;
 
 pub const DEFAULT_NAME: &str = "Host";
+const WARY: &str = "Whom this room has shut out cannot be read, so its door is shut, and its \
+                    earlier invites may not work.";
 
 #[derive(Clone)]
 pub struct Opening {
@@ -33,6 +35,7 @@ pub fn screen(site: Site, opening: Opening, saved: SavedRooms) -> AnyView {
         let gaps = wording::count(gaps, "exchange");
         notices.push(format!("{gaps} of the saved chat cannot be read. The rest is restored."));
     }
+    notices.extend(recalled.as_ref().is_some_and(Recalled::is_wary).then(|| WARY.into()));
     let resumed = query.resume(stored.and_then(|it| it.record.charter.model.as_ref()), site.mode);
     let choices = query.choices().expect("a URL's bad values are left out");
     let name = name.or(choices.name).or_else(|| Some(stored?.record.host_name.clone()));
@@ -51,7 +54,6 @@ pub fn screen(site: Site, opening: Opening, saved: SavedRooms) -> AnyView {
         changing: RwSignal::new(false),
         starting: RwSignal::new(false),
         awaited: RwSignal::new(None),
-        erases: StoredValue::new(false),
         notices: RwSignal::new(notices),
     };
     let room = match recalled {
@@ -60,7 +62,7 @@ pub fn screen(site: Site, opening: Opening, saved: SavedRooms) -> AnyView {
             Room::connect(|hear| link::through_relay(invite, key, name, None, hear))
         }
         Some(recalled) => {
-            let saved = recalled.stored().map(|stored| Box::new(stored.room()));
+            let saved = recalled.room().map(Box::new);
             let kept_secret = (site.mode == SiteMode::Public).then_some(&secret);
             hosting.keeper.start(recalled, kept_secret, name.clone());
             let Choices { open_door, open_lending, direct, .. } = choices;

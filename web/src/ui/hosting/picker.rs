@@ -19,7 +19,7 @@ const CONTEXTS: [u32; 6] = [2_048, 4_096, 8_192, 16_384, 32_768, 65_536];
 /// An `optional` one can be closed, since a model is ready or on its way.
 pub fn view(room: Room, hosting: Hosting, failure: Option<Problem>, optional: bool) -> AnyView {
     let Hosting { form, changing, mode, .. } = hosting;
-    let surveying = Surveying::start(hosting);
+    let surveying = Surveying::start(hosting, optional);
     let (survey, is_in_tab) = (surveying.survey, mode != SiteMode::BinaryHosts);
     let figures =
         Figures { survey, pledges: room.view(|room| fit::pledges(&room.pool)), is_in_tab };
@@ -31,7 +31,10 @@ pub fn view(room: Room, hosting: Hosting, failure: Option<Problem>, optional: bo
         is_short || form.lacks_files() || (form.is_suggested() && is_surveying)
     };
     let start = move || {
-        if let Some(choices) = form.submit() {
+        if let Some(mut choices) = form.submit() {
+            if let Some((appraisal, fit)) = judged.get_untracked() {
+                fit::keep_to_verdict(&mut choices.options, &appraisal, fit);
+            }
             hosting.start_model(room, choices.options);
         }
     };

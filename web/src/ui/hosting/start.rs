@@ -8,13 +8,13 @@ use pooled_protocol::limits::MAX_NAME_CHARS;
 use pooled_protocol::problem::Problem;
 
 use super::opening::DEFAULT_NAME;
-use super::{SavedRooms, warning};
+use super::{SavedRooms, Secret, warning};
 use crate::browser::{address, gpu, stored};
 use crate::ui::parts::{focused, gate};
 
 pub fn view(
     saved: SavedRooms,
-    open: impl Fn(HostSecret, Option<String>) + Copy + Send + Sync + 'static,
+    open: impl Fn(HostSecret, Secret, Option<String>) + Copy + Send + Sync + 'static,
 ) -> AnyView {
     let (gpu, input) = (RwSignal::new(None), focused::<leptos::html::Input>());
     spawn_local(async move { _ = gpu.try_set(Some(gpu::check().await)) });
@@ -23,7 +23,7 @@ pub fn view(
         let typed = input.get_untracked().map(|input| input.value().trim().to_owned());
         let name =
             typed.filter(|name| !name.is_empty()).inspect(|name| stored::keep_own_name(name));
-        open(HostSecret::generate(), name);
+        open(HostSecret::generate(), Secret::Generated, name);
     };
     let content = view! {
         <p class="muted">"This tab runs the model, and guests join it by link."</p>
@@ -42,7 +42,7 @@ pub fn view(
             </label>
             <button id="open" class="primary large">"Open a new room"</button>
         </form>
-        {saved.to_reopen(move |secret| open(secret, None))}
+        {saved.to_reopen(move |secret| open(secret, Secret::Kept, None))}
     };
     gate("Open a room", content.into_any())
 }

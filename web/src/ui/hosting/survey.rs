@@ -4,13 +4,13 @@ use futures::StreamExt;
 use leptos::prelude::*;
 use pooled_protocol::options::ModelName;
 use pooled_protocol::problem::Problem;
-use pooled_protocol::tab::{CachedModel, FromWorker, Survey, ToWorker};
+use pooled_protocol::tab::{FromWorker, Survey, ToWorker};
 use web_sys::File;
 
 use super::Hosting;
+use crate::browser::has_touch;
 use crate::browser::worker::Worker;
-use crate::ui::parts::problem;
-use crate::wording;
+use crate::ui::parts::{cached_models, problem};
 
 /// The figures need the engine, which only a Worker has.
 #[derive(Clone, Copy, Default)]
@@ -23,7 +23,7 @@ pub struct Surveying {
 
 impl Surveying {
     /// Follows the form for as long as the picker is shown.
-    pub fn start(hosting: Hosting) -> Self {
+    pub fn start(hosting: Hosting, has_model: bool) -> Self {
         let surveying = Self::default();
         let Self { survey, remove, trouble } = surveying;
         let (worker, mut messages) = Worker::start();
@@ -36,7 +36,8 @@ impl Surveying {
             }
             let (site, secret) = hosting.site.get_value();
             let (options, remove) = (hosting.form.to_survey(), remove.write_untracked().take());
-            worker.post(&ToWorker::Survey { site, secret: Some(secret), options, remove });
+            let (secret, has_touch) = (Some(secret), has_touch());
+            worker.post(&ToWorker::Survey { site, secret, options, remove, has_touch, has_model });
             files
         });
         wasm_bindgen_futures::spawn_local(async move {
@@ -52,29 +53,17 @@ impl Surveying {
     }
 
     pub fn cached(self) -> AnyView {
-        let row = move |model: &CachedModel| {
-            let name = model.name.clone();
-            let (text, label) = (name.to_string(), format!("Remove {name}"));
-            let remove = move |_| {
-                self.trouble.set(None);
-                self.remove.set(Some(name.clone()));
-            };
-            let row = view! {
-                <li>
-                    <span>{text}</span>
-                    <span class="figures">{wording::cached_model(model)}</span>
-                    <button type="button" class="small" aria-label=label on:click=remove>"Remove"</button>
-                </li>
-            };
-            row.into_any()
+        let remove = move |name| {
+            self.trouble.set(None);
+            self.remove.set(Some(name));
         };
         let list = move || {
-            let rows: Vec<_> = self.survey.read().cached.iter().map(row).collect();
-            let is_empty = rows.is_empty();
+            let cached = &self.survey.read().cached;
+            let is_empty = cached.is_empty();
             let list = view! {
                 <div class="cached" hidden=is_empty>
                     <h3>"Cached in this browser"</h3>
-                    <ul>{rows}</ul>
+                    {cached_models(cached, remove)}
                 </div>
                 {self.trouble.read().as_ref().map(|why| problem(why, None))}
             };

@@ -13,7 +13,9 @@ use crate::browser::theme::{self, THEMES};
 use crate::browser::worker::Worker;
 use crate::browser::{self, files, picture};
 use crate::ui::dialog::menu_item;
-use crate::ui::parts::{busy, button, copy_from, heading, hint, live, problem, segments};
+use crate::ui::parts::{
+    busy, button, cached_models, copy_from, heading, hint, live, problem, segments,
+};
 use crate::{report, wording};
 
 const NOTHING_PRIVATE: &str = "The picture and the diagnostics hold no names, prompts or secrets.";
@@ -59,23 +61,11 @@ fn stored() -> AnyView {
         stored.set(None);
         leptos::task::spawn_local(async move { _ = stored.try_set(Some(survey(remove).await)) });
     });
-    let row = move |model: CachedModel| {
-        let (name, size) = (model.name.to_string(), wording::cached_model(&model));
-        let label = format!("Remove {name}");
-        let remove = move |_| remove.set(Some(model.name.clone()));
-        let row = view! {
-            <p class="stored">
-                <span>{name}</span> <span class="figures">{size}</span>
-                <button class="small" aria-label=label on:click=remove>"Remove"</button>
-            </p>
-        };
-        row.into_any()
-    };
     live(move || match stored.get() {
         None => busy("Looking"),
         Some(Err(why)) => problem(&why, Some(Box::new(move || remove.set(None)))),
         Some(Ok(models)) if models.is_empty() => hint("None."),
-        Some(Ok(models)) => Vec::from_iter(models.into_iter().map(row)).into_any(),
+        Some(Ok(models)) => cached_models(&models, move |name| remove.set(Some(name))),
     })
 }
 
@@ -88,7 +78,8 @@ async fn survey(remove: Option<ModelName>) -> Result<Vec<CachedModel>, Problem> 
         Site { mode: SiteMode::BinaryHosts, hub: String::new(), invite_origin: None, api: None };
     let options = ModelOptions::new(ModelName::default());
     let (worker, mut messages) = Worker::start();
-    worker.post(&ToWorker::Survey { site, secret: None, options, remove });
+    let (has_touch, has_model) = (browser::has_touch(), true);
+    worker.post(&ToWorker::Survey { site, secret: None, options, remove, has_touch, has_model });
     while let Some(message) = messages.next().await {
         match message? {
             FromWorker::Survey(survey) => return Ok(survey.cached),

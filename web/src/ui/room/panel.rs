@@ -1,4 +1,4 @@
-//! Beside the conversation: the invite, the model, the pool and the members.
+//! Beside the conversation: the invite, the members, the model and the pool.
 
 use leptos::prelude::*;
 use pooled_protocol::view::{MemberView, ModelState, ModelView, Role};
@@ -12,10 +12,10 @@ pub fn view(room: Room, side: Side, open: RwSignal<bool>) -> AnyView {
     let panel = view! {
         <aside id="panel" aria-label="Room">
             {side.host().map(|host| host.invite(room))}
+            {members(room, side.host())}
             {model(room, side.host(), open)}
             {side.lender().map(|lender| lender.section())}
             {pool::view(room, side.host())}
-            {members(room, side.host())}
             {code::cards(room)}
             <section class="menu">
                 {live(move || is_in.get().then(|| agents::item(room, side)).into_any())}
