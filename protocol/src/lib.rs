@@ -18,6 +18,7 @@ pub mod options;
 pub mod pass;
 pub mod pool;
 pub mod problem;
+pub mod prompting;
 pub mod relay;
 pub mod request;
 pub mod saved;

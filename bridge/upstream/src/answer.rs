@@ -1,6 +1,7 @@
 //! One choice's deltas as neutral pieces.
 
 use pooled_protocol::event::{Ending, Piece, TokenLogprobs};
+use pooled_protocol::prompting::{CALL_CLOSE, CALL_OPEN};
 use serde::de::IgnoredAny;
 
 use crate::calls::Calls;
@@ -9,7 +10,7 @@ use crate::fault::Fault;
 use crate::plan::Plan;
 use crate::shield;
 use crate::text::HeldText;
-use crate::tools::{CALL_CLOSE, CALL_OPEN, Calling};
+use crate::tools::Calling;
 
 pub struct Answer<'a> {
     plan: &'a Plan<'a>,

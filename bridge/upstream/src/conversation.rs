@@ -1,11 +1,11 @@
 //! The part of a chat completion's body that decides its prompt, and so is also what is counted.
 
 use pooled_protocol::problem::{Code, Problem};
+use pooled_protocol::prompting::{append, tidy};
 use pooled_protocol::request::{Call, Effort, Message, Request};
 use serde_json::{Value, json};
 
 use crate::extend;
-use crate::history::{append, tidy};
 use crate::listing::Kind;
 use crate::server::Server;
 use crate::shield::Shield;

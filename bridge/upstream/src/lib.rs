@@ -11,7 +11,6 @@ mod client;
 mod conversation;
 mod count;
 mod fault;
-mod history;
 mod listing;
 mod overflow;
 mod plan;

@@ -1,15 +1,13 @@
 //! How a request's tools and format reach the model.
 
 use pooled_protocol::problem::{Code, Problem};
-use pooled_protocol::request::{Format, Grammar, Request, Tool, ToolChoice, ToolInput};
+use pooled_protocol::prompting::{CALL_CLOSE, CALL_OPEN, describe_text, explain_tools};
+use pooled_protocol::request::{Format, Request, Tool, ToolChoice, ToolInput};
 use serde_json::{Value, json};
 
 use crate::listing::Kind;
 use crate::schema;
 use crate::server::Server;
-
-pub const CALL_OPEN: &str = "<tool_call>";
-pub const CALL_CLOSE: &str = "</tool_call>";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Calling {
@@ -81,12 +79,7 @@ impl<'a> Toolkit<'a> {
         if self.calling == Calling::Native || self.listed.is_empty() {
             return None;
         }
-        let lines: Vec<_> = self.listed.iter().map(Value::to_string).collect();
-        let example = spell_call("tool_name", r#"{"argument_name": "value"}"#);
-        Some(format!(
-            "You can call these tools:\n{}\n\nTo call one, write this and end your turn:\n{example}",
-            lines.join("\n")
-        ))
+        Some(explain_tools(&Vec::from_iter(self.listed.iter().map(Value::to_string))))
     }
 
     /// A choice among tools narrows the list, since `llama-server` takes no named choice.
@@ -149,7 +142,6 @@ impl<'a> Toolkit<'a> {
     }
 }
 
-/// In the Hermes format, which many models have met in training.
 pub fn spell_call(name: &str, arguments: &str) -> String {
     format!("{CALL_OPEN}\n{{\"name\": {}, \"arguments\": {arguments}}}\n{CALL_CLOSE}", json!(name))
 }
@@ -164,13 +156,7 @@ fn parameters(
     let description = match (&tool.input, enforcer) {
         (ToolInput::Json(json), Some(kind)) => return schema::adapt(json, &owner, kind, warnings),
         (ToolInput::Json(json), None) => return schema::parse(json, &owner),
-        (ToolInput::Text(None), _) => "The raw text.".into(),
-        (ToolInput::Text(Some(Grammar::Lark(lark))), _) => {
-            format!("Raw text in this Lark grammar:\n{lark}")
-        }
-        (ToolInput::Text(Some(Grammar::Regex(regex))), _) => {
-            format!("Raw text that matches this regex:\n{regex}")
-        }
+        (ToolInput::Text(grammar), _) => describe_text(grammar.as_ref()),
     };
     let (key, text) = (ToolInput::TEXT_KEY, json!({"type": "string", "description": description}));
     Ok(json!({"type": "object", "properties": {key: text}, "required": [key]}))

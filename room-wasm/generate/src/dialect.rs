@@ -1,9 +1,8 @@
 //! How a model writes a tool call.
 
+pub use pooled_protocol::prompting::{CALL_CLOSE, CALL_OPEN};
 use serde::{Deserialize, Serialize};
 
-pub const CALL_OPEN: &str = "<tool_call>";
-pub const CALL_CLOSE: &str = "</tool_call>";
 pub const BETWEEN_CALLS: &str = "\n";
 pub const PARAMETER_OPEN: &str = "<parameter=";
 /// With the line break that ends the value.

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use minijinja::value::{Serde, Value};
+use pooled_protocol::prompting::append;
 
 use super::{python_json, tools};
 use crate::dialect::{BETWEEN_CALLS, Dialect};
-use crate::history::{Call, History, Turn, append};
+use crate::history::{Call, History, Turn};
 
 pub fn to_value(history: &History) -> Value {
     let system = history.system.iter().map(|text| message("system", text, []));

@@ -1,10 +1,10 @@
 //! Tools as a prompt lists them.
 
-use pooled_protocol::request::{Grammar, Tool, ToolInput};
+use pooled_protocol::prompting::{describe_text, explain_tools};
+use pooled_protocol::request::{Tool, ToolInput};
 use serde_json::{Value, json};
 
 use super::python_json;
-use crate::dialect::Dialect;
 use crate::shield::Shield;
 
 /// In the form of OpenAI's API, which templates expect.
@@ -13,13 +13,7 @@ pub fn definition(tool: &Tool, shield: &Shield) -> Value {
         ToolInput::Json(schema) => serde_json::from_str(schema.json.trim_start_matches('\u{feff}'))
             .unwrap_or_else(|_| json!({"type": "object"})),
         ToolInput::Text(grammar) => {
-            let description = match grammar {
-                None => "The raw text.".into(),
-                Some(Grammar::Lark(lark)) => format!("Raw text in this Lark grammar:\n{lark}"),
-                Some(Grammar::Regex(regex)) => {
-                    format!("Raw text that matches this regex:\n{regex}")
-                }
-            };
+            let description = describe_text(grammar.as_ref());
             let key = ToolInput::TEXT_KEY;
             let text = json!({"type": "string", "description": description});
             json!({"type": "object", "properties": {key: text}, "required": [key]})
@@ -35,11 +29,6 @@ pub fn definition(tool: &Tool, shield: &Shield) -> Value {
 
 /// For the system prompt of a model whose template knows no tools.
 pub fn explain(definitions: &[Value]) -> String {
-    let lines: Vec<_> =
-        definitions.iter().map(|tool| python_json::write(&tool["function"])).collect();
-    let example = Dialect::Generic.call("tool_name", r#"{"argument_name": "value"}"#);
-    format!(
-        "You can call these tools:\n{}\n\nTo call one, write this and end your turn:\n{example}",
-        lines.join("\n")
-    )
+    let lines = definitions.iter().map(|tool| python_json::write(&tool["function"]));
+    explain_tools(&Vec::from_iter(lines))
 }
