@@ -22,14 +22,14 @@ const OBSERVE: &str = "long = [];
 
 /// Asks each question once the last answer is on screen. As with a person, each step is a task.
 const CONVERSE: &str = "async (times) => {
-    const log = document.querySelector('[role=log]');
+    const log = document.querySelector('[role=log]'), newest = () => log.lastChild?.lastChild;
     const pause = () => new Promise((wake) => setTimeout(wake, 10));
-    for (let last = log.lastChild; times--; last = log.lastChild) {
+    for (let last = newest(); times--; last = newest()) {
         question.focus();
         document.execCommand('insertText', false, 'Short?');
         await pause();
         send.click();
-        while (log.lastChild == last || log.lastChild.dataset.state != 'done') await pause();
+        while (newest() == last || newest().dataset.state != 'done') await pause();
     }
 }";
 
@@ -78,7 +78,7 @@ impl Round {
         until_drawn(&host, EXCHANGES + 1).await;
         let lines = long.lines().count();
         self.judge(&host, format!("Then an answer of {lines} lines, most of them code")).await;
-        assert_eq!(host.all(".exchange:last-child .fence:has(.hl-comment)").await.len(), 31);
+        assert_eq!(host.all(":last-child > .exchange:last-child .fence:has(.hl-comment)").await.len(), 31);
 
         host.reload().await;
         let _: () = host.evaluate(OBSERVE).await;
@@ -139,7 +139,7 @@ impl Round {
 }
 
 async fn until_drawn(tab: &Tab, exchanges: usize) {
-    let count = "[...document.querySelector('[role=log]')?.children ?? []]
+    let count = "[...document.getElementsByClassName('exchange')]
         .filter((it) => it.dataset.state == 'done').length";
     eventually("the exchanges", async || {
         (tab.evaluate::<usize>(count).await == exchanges).then_some(())

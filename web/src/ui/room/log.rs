@@ -22,6 +22,8 @@ const SLICE: Millis = 8;
 const PAUSE: Millis = 30;
 /// And at least so many times the last one's length, since the model may need this processor.
 const REST: Millis = 10;
+/// Rows in one element. The browser passes over such a sheaf at once while it is out of view.
+const SHEAF_ROWS: u32 = 32;
 
 struct Log {
     element: Element,
@@ -113,11 +115,29 @@ impl Log {
             self.rows.remove(place);
         }
         if self.rows.get(place).is_none_or(|row| row.id != exchange.id) {
-            let (row, next) = (Row::new(exchange), self.rows.get(place));
-            _ = self.element.insert_before(&row.article, next.map(|next| next.article.as_ref()));
+            let row = Row::new(exchange);
+            self.put_on_screen(&row.article, place);
             self.rows.insert(place, row);
         }
         self.rows[place].update(exchange, &self.marks);
+    }
+
+    /// Before the row that is at `place` now.
+    fn put_on_screen(&self, article: &Element, place: usize) {
+        let sheaf_at = |place: usize| self.rows.get(place)?.article.parent_element();
+        let (before, after) = (place.checked_sub(1).and_then(sheaf_at), sheaf_at(place));
+        let has_room = |sheaf: &Element| sheaf.child_element_count() < SHEAF_ROWS;
+        _ = match (before, after) {
+            (before, Some(after)) if has_room(&after) || before.as_ref() == Some(&after) => {
+                self.rows[place].article.before_with_node_1(article)
+            }
+            (Some(before), _) if has_room(&before) => before.append_with_node_1(article),
+            (_, after) => {
+                let sheaf = document().create_element("div").expect("the tag is valid");
+                _ = self.element.insert_before(&sheaf, after.as_deref());
+                sheaf.append_with_node_1(article)
+            }
+        };
     }
 
     fn place(&self, id: ExchangeId) -> Result<usize, usize> {

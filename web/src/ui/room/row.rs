@@ -121,7 +121,8 @@ impl Row {
 
 impl Drop for Row {
     fn drop(&mut self) {
-        self.article.remove();
+        let sheaf = self.article.parent_element().filter(|it| it.child_element_count() == 1);
+        sheaf.as_ref().unwrap_or(&self.article).remove();
     }
 }
 
