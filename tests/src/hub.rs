@@ -11,6 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use pooled_protocol::catalogue;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
@@ -60,15 +61,22 @@ struct Repo {
 impl MockHub {
     /// What `--model` takes.
     pub const MODEL: &str = "hf:mock/tiny";
+    /// The catalogue's model that has the same files here: a picker's choice for a tab's CPU.
+    pub const STANDS_IN_FOR: &str = "smollm2-360m";
 
     pub async fn start(files: impl IntoIterator<Item = (impl ToString, Vec<u8>)>) -> Self {
         let files = files.into_iter().map(|(name, bytes)| (name.to_string(), bytes)).collect();
         let ((hub, origin), (signed, file_server)) = (listen().await, listen().await);
         let repo = Arc::new(Repo { files, file_server, ..Repo::default() });
-        let router = Router::new()
-            .route("/api/models/mock/tiny/revision/main", get(revision))
-            .route(&format!("/api/models/mock/tiny/tree/{COMMIT}"), get(tree))
-            .route(&format!("/mock/tiny/resolve/{COMMIT}/{{name}}"), get(resolve))
+        let in_repo = |router: Router<_>, repo| {
+            router
+                .route(&format!("/api/models/{repo}/revision/main"), get(revision))
+                .route(&format!("/api/models/{repo}/tree/{COMMIT}"), get(tree))
+                .route(&format!("/{repo}/resolve/{COMMIT}/{{name}}"), get(resolve))
+        };
+        let router = ["mock/tiny", catalogue::find(Self::STANDS_IN_FOR).unwrap().repo]
+            .into_iter()
+            .fold(Router::new(), in_repo)
             .route("/signed/{name}", get(file))
             .layer(CorsLayer::permissive())
             .with_state(repo.clone());

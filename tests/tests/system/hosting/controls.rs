@@ -1,11 +1,11 @@
 //! The invite, the door and the settings, on a page that steers the binary's room.
 
 use pooled_tests::models::tiny;
-use pooled_tests::{Browser, Home, Tab, assert_mentions};
+use pooled_tests::{Browser, Flavour, Home, MockUpstream, Tab, assert_mentions};
 use qrcode::{Color, EcLevel, QrCode};
 use serde_json::json;
 
-use super::{converse, knock, shown, until, until_set};
+use super::{converse, find, knock, shown, until, until_set};
 
 /// Compares what is drawn, module by module and with a border of four, to the code of `text`.
 async fn assert_qr_says(tab: &Tab, text: &str) {
@@ -107,4 +107,23 @@ async fn a_phone_chats_over_plain_http_and_is_led_to_https_to_lend() {
     phone.click("#join").await;
     phone.click("#lend").await;
     until(&phone, ".device[data-state=asking] .legend .figures", &["Asking"]).await;
+}
+
+#[tokio::test]
+async fn an_upstream_room_has_no_picker_and_offers_no_lending() {
+    let server = MockUpstream::start(Flavour::Plain).await;
+    server.setup().is_down = true;
+    let (home, browser) = (Home::offline(), Browser::without_webgpu().await);
+    let pooled = home.up("auto", &["--open-door", "--upstream", &server.origin]).await;
+    let host = browser.open(pooled.url("host_url")).await;
+    let guest = knock(&browser, pooled.url("invite"), "Ada").await;
+    let offers = "[...document.querySelectorAll('.picker, #change-model, #cancel-model, #open-lending, \
+        #lend, #lend-now')].filter(it => it.checkVisibility()).map(it => it.id || it.className)";
+    for (is_down, sign) in [(true, ".stage .busy"), (false, "#model-state[data-state=ready]")] {
+        server.setup().is_down = is_down;
+        for tab in [&host, &guest] {
+            find(tab, sign).await;
+            assert_eq!(tab.evaluate::<Vec<String>>(offers).await, [""; 0]);
+        }
+    }
 }

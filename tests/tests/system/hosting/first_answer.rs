@@ -4,10 +4,57 @@ use std::fs;
 
 use pooled_engine::WeightType;
 use pooled_engine::fixtures::{self, Arch, Gguf};
+use pooled_protocol::decode;
+use pooled_protocol::tab::ToWorker;
 use pooled_tests::models::{letters, unsupported};
-use pooled_tests::{Browser, Home, assert_mentions, eventually};
+use pooled_tests::{Browser, Home, MockHub, assert_mentions, eventually};
 
-use super::{SMALL, find, shown, until};
+use super::{SMALL, find, knock, press, shown, texts, until};
+
+/// Counts clicks across pages, keeps what Workers are sent, and has a screen that can be touched.
+const WITNESS: &str = "addEventListener('click', () => sessionStorage.clicks = +(sessionStorage.clicks ?? 0) + 1, true);
+    Object.defineProperty(navigator, 'maxTouchPoints', {value: 5});
+    const post = Worker.prototype.postMessage;
+    window.posted = [];
+    Worker.prototype.postMessage = function (message, ...more) {
+        if (message instanceof Uint8Array) posted.push([...message]);
+        post.call(this, message, ...more);
+    }";
+
+#[tokio::test]
+async fn three_clicks_lead_from_the_landing_page_to_an_answer() {
+    let hub = MockHub::start(fixtures::safetensors(Arch::Llama, 1)).await;
+    let (home, browser) = (Home::with_hub(&hub), Browser::without_webgpu().await);
+    let relay = home.start(&["relay", "--web-port", "0"]).await;
+    let host = browser.open(relay.url("page")).await;
+    host.prepare(WITNESS).await;
+    host.reload().await;
+    host.read("#open-a-room").await;
+    let _: () = host.evaluate("document.querySelector('#open-a-room').click()").await;
+    press(&host, "#open").await;
+    host.read(&format!("[data-model='{}'] :checked", MockHub::STANDS_IN_FOR)).await;
+    host.click("#start").await;
+    let host = host.when_ready().await;
+    let is_focused = "document.activeElement == question";
+    eventually("the focus", async || host.evaluate::<bool>(is_focused).await.then_some(())).await;
+    let typing = "document.execCommand('insertText', false, 'Hello'), \
+        question.dispatchEvent(new KeyboardEvent('keydown', {key: 'Enter', bubbles: true}))";
+    let _: bool = host.evaluate(typing).await;
+    host.read(".exchange .answer:not(:empty)").await;
+    assert_eq!(host.evaluate::<String>("sessionStorage.clicks").await, "3");
+
+    // By these two the Worker spares an iPad, and a GPU in use, the trial of its memory.
+    host.click("#change-model").await;
+    host.read(".needs").await;
+    let told = |bytes: &Vec<u8>| match decode(bytes).unwrap() {
+        ToWorker::Survey { has_touch, has_model, .. } => Some((has_touch, has_model)),
+        _ => None,
+    };
+    let posted: Vec<Vec<u8>> = host.evaluate("posted").await;
+    let mut surveys = Vec::from_iter(posted.iter().filter_map(told));
+    surveys.dedup();
+    assert_eq!(surveys, [(true, false), (true, true)]);
+}
 
 #[tokio::test]
 async fn the_landing_page_leads_to_the_largest_fit_and_short_memory_to_its_remedies() {
@@ -20,7 +67,8 @@ async fn the_landing_page_leads_to_the_largest_fit_and_short_memory_to_its_remed
     until(&host, "h1", &["Open a room"]).await;
     assert_mentions(&shown(&host, "no_gpu").await, &["on the CPU"]);
     host.fill("#name", "Ada").await;
-    host.click("#open").await;
+    let _: () =
+        host.evaluate("(it => { it.click(); it.click() })(document.querySelector('#open'))").await;
     until(&host, ".member > :first-child", &["Ada"]).await;
 
     let chosen = async |id: &str| host.read(&format!("[data-model='{id}']:has(:checked)")).await;
@@ -30,6 +78,15 @@ async fn the_landing_page_leads_to_the_largest_fit_and_short_memory_to_its_remed
         &["largest model that fits", "1.0 GB"],
     );
     assert_mentions(&host.read("[data-model='qwen3-1.7b']").await, &["may not fit"]);
+    assert_eq!(browser.workers().await, 3, "one room's, its runner and the picker's");
+
+    let bo = knock(&browser, &host.read("#invite").await, "Bo&gb=3").await;
+    host.click(".newcomer .allow").await;
+    host.click(".offer .allow").await;
+    let lent = |texts: &[String]| texts.concat().contains("fits with the lenders");
+    texts(&host, "[data-model='qwen3-0.6b'] .needs", lent).await;
+    bo.click("#stop-lending").await;
+    chosen("smollm2-360m").await;
     host.fill("#gb", "3").await;
     assert_mentions(&chosen("qwen3-1.7b").await, &["at 8,192 tokens", "fits"]);
 
@@ -73,6 +130,7 @@ async fn picked_files_are_judged_run_shared_with_a_lender_and_asked_for_after_a_
 
     host.pick("#files", &[&parts[1], &parts[0]]).await;
     assert_mentions(&find(&host, ".local .needs").await, &["fits"]);
+    assert!(!find(&host, ".local .checked").await.contains("cached"));
     host.audit().await;
     host.click("#start").await;
     let ada = browser.lend(pooled.url("invite"), "name=Ada").await;

@@ -1,9 +1,9 @@
 //! A room that comes back from the browser's storage.
 
 use pooled_tests::models::tiny;
-use pooled_tests::{Browser, Home, MockHub, Tab, assert_mentions};
+use pooled_tests::{Browser, Home, MockHub, Tab, assert_mentions, eventually};
 
-use super::{converse, find, host_on, knock, set, shorten_answers, shown, until, until_set};
+use super::{converse, find, host_on, knock, press, set, shorten_answers, shown, until, until_set};
 
 const QUESTIONS: &str = ".exchange .question";
 
@@ -23,6 +23,17 @@ async fn when_saved(host: &Tab) {
     host.read("#saved[data-state=saved]").await;
 }
 
+/// Gives the new invite, once that is saved.
+async fn rotate(host: &Tab) -> String {
+    let old = host.read("#invite").await;
+    host.click("#rotate").await;
+    host.click("dialog .confirm").await;
+    let new = async || Some(host.read("#invite").await).filter(|invite| *invite != old);
+    let invite = eventually("a new invite", new).await;
+    when_saved(host).await;
+    invite
+}
+
 #[tokio::test]
 async fn a_room_outlives_a_reload_a_second_tab_and_a_killed_browser() {
     let hub = MockHub::start([("tiny.gguf", tiny())]).await;
@@ -35,8 +46,7 @@ async fn a_room_outlives_a_reload_a_second_tab_and_a_killed_browser() {
     let ada = knock(&guests, &first_invite, "Ada").await;
     host.click(".newcomer .allow").await;
     converse(&ada.when_ready().await, "<b>One</b>", 1).await;
-    host.click("#rotate").await;
-    host.click("dialog .confirm").await;
+    rotate(&host).await;
     converse(&host, "Two", 2).await;
     when_saved(&host).await;
     let (invite, answers) = (host.read("#invite").await, host.all(".answer").await);
@@ -89,6 +99,44 @@ async fn a_room_outlives_a_reload_a_second_tab_and_a_killed_browser() {
 }
 
 #[tokio::test]
+async fn a_room_that_is_unread_stays_shut_and_one_that_is_deleted_stays_gone() {
+    let (home, browser) = (Home::offline(), Browser::without_webgpu().await);
+    let relay = home.start(&["relay", "--web-port", "0"]).await;
+    let host = browser.open(&format!("{}?name=Host&open_door=1", relay.url("host_url"))).await;
+    let first_invite = host.read("#invite").await;
+    let invite = rotate(&host).await;
+
+    let failing = "const open = indexedDB.open.bind(indexedDB);
+        indexedDB.open = (...all) => {
+            if (sessionStorage.failures-- > 0) throw new DOMException('', 'UnknownError');
+            return open(...all)
+        }";
+    host.prepare(failing).await;
+    let fail = async |times: u32| {
+        let _: u32 = host.evaluate(&format!("sessionStorage.failures = {times}")).await;
+    };
+    fail(1_000).await;
+    host.reload().await;
+    assert!(![&first_invite, &invite].contains(&&host.read("#invite").await));
+    host.read("#open-door[aria-checked=false]").await;
+    fail(0).await;
+    host.click("#open-lending").await;
+    host.read("#unsaved .restore").await;
+    fail(1).await;
+    host.click("#unsaved .restore").await;
+    find(&host, "#saved[data-state=saved]").await;
+    assert_eq!(host.read("#invite").await, invite);
+
+    let second = browser.open(relay.url("host_url")).await;
+    second.click(".reopen").await;
+    shown(&second, "already_hosting").await;
+    host.click("#end-room").await;
+    host.click("dialog .erase").await;
+    until(&second, "h1", &["Open a room"]).await;
+    assert_eq!(in_storage::<u32>(&second, "return done(store('rooms').count())").await, 0);
+}
+
+#[tokio::test]
 async fn a_later_run_of_up_takes_the_chat_and_hands_no_guest_what_was_private() {
     let (home, browser) = (Home::offline(), Browser::without_webgpu().await);
     let model = home.write("tiny.gguf", tiny());
@@ -129,10 +177,16 @@ async fn a_later_run_of_up_takes_the_chat_and_hands_no_guest_what_was_private() 
     until(&bo, QUESTIONS, &["Shared", "Mine"]).await;
     assert_eq!(in_storage::<u32>(&host, "return done(store('rooms').count())").await, 1);
 
+    host.click(".kick").await;
+    host.click("dialog .confirm").await;
+    shown(&bo, "kicked").await;
+    let invite = rotate(&host).await;
     host.click("#end-room").await;
     host.click("dialog .erase").await;
-    shown(&host, "room_over").await;
-    find(&host, "#host-again:enabled").await;
+    press(&host, "#host-again").await;
+    find(&host, "#rotate:is(section:not([hidden]) *)").await;
+    assert_eq!(host.read("#invite").await, invite);
+    shown(&knock(&browser, &invite, "Bo").await, "kicked").await;
     assert_eq!(in_storage::<u32>(&host, "return done(store('exchanges').count())").await, 0);
 }
 
@@ -180,6 +234,10 @@ async fn storage_that_is_full_damaged_newer_or_off_is_named_and_left_alone() {
         overwrite("rooms", text).await;
         assert_mentions(&host.read("#unsaved").await, &[cause, "left as it is"]);
         host.read("#model-state[data-state=ready]").await;
+        assert_ne!(host.read("#invite").await, pooled.url("invite"));
+        host.click("#end-room").await;
+        assert_mentions(&host.read("dialog[open]").await, &["An earlier copy", "End and delete"]);
+        host.click("dialog[open] .dismiss").await;
         assert_eq!((first("rooms").await, first("exchanges").await), (text.into(), "torn".into()));
     }
     host.audit().await;
