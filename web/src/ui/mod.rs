@@ -1,7 +1,6 @@
 //! The screens, one for each path. A part of a screen is a function that returns its view.
 
 mod bench;
-#[allow(dead_code)]
 mod dialog;
 mod form;
 mod host;
@@ -32,6 +31,7 @@ pub async fn start_host() {
 /// Gives the path.
 fn begin() -> String {
     console_error_panic_hook::set_once();
+    crate::browser::theme::restore();
     address::reload_when_stale();
     location().pathname().unwrap_or_default().trim_end_matches('/').into()
 }
