@@ -78,7 +78,10 @@ impl Round {
         until_drawn(&host, EXCHANGES + 1).await;
         let lines = long.lines().count();
         self.judge(&host, format!("Then an answer of {lines} lines, most of them code")).await;
-        assert_eq!(host.all(":last-child > .exchange:last-child .fence:has(.hl-comment)").await.len(), 31);
+        assert_eq!(
+            host.all(":last-child > .exchange:last-child .fence:has(.hl-comment)").await.len(),
+            31
+        );
 
         host.reload().await;
         let _: () = host.evaluate(OBSERVE).await;

@@ -1,13 +1,12 @@
 //! `/join`: a guest, from the invite to the room.
 
-use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use pooled_protocol::invite::{Invite, RoomId};
-use pooled_protocol::limits::MAX_NAME_CHARS;
 use pooled_protocol::options::ModelOptions;
 use pooled_protocol::tab::Loan;
 
-use super::parts::{focused, gate, notice, problem};
+use super::naming;
+use super::parts::{gate, notice, problem};
 use super::room::{self, Lender, Room, Side};
 use crate::browser::{address, has_touch, link, stored};
 use crate::query::Choices;
@@ -40,31 +39,14 @@ pub fn page() -> AnyView {
 
 fn name_form(name: RwSignal<Option<String>>, room: RoomId, gb: Option<&str>) -> AnyView {
     let lends = gb.map(|gb| format!("This link also lends {gb} GB of this device's memory."));
-    let input = focused::<leptos::html::Input>();
-    let submit = move |event: SubmitEvent| {
-        event.prevent_default();
-        let typed = input.get_untracked().map(|input| input.value().trim().to_owned());
-        stored::keep_name(typed.as_deref().unwrap_or_default(), room);
-        name.set(typed);
-    };
+    let named = Box::new(move |typed: String| {
+        stored::keep_name(&typed, room);
+        name.set(Some(typed));
+    });
     let form = view! {
         <p class="muted">"Everyone in the room sees your name. The room says who sees your questions."</p>
         {lends.map(|text| notice(&text, None))}
-        <form class="stack" on:submit=submit>
-            <label class="field">
-                "Your name"
-                <input
-                    id="name"
-                    node_ref=input
-                    value=stored::name()
-                    required
-                    pattern=r".*\S.*"
-                    maxlength=MAX_NAME_CHARS
-                    autocomplete="nickname"
-                />
-            </label>
-            <button id="join" class="primary large">"Join the room"</button>
-        </form>
+        {naming::form(stored::name(), None, ("join", "Join the room"), named)}
     };
     gate("You are invited to a room", form.into_any())
 }

@@ -7,6 +7,7 @@ mod host;
 mod hosting;
 mod join;
 mod landing;
+mod naming;
 mod parts;
 mod room;
 
