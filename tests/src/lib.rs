@@ -48,8 +48,6 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
 }
 
 pub async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
-    // Shown with a failure, as the steps that led to it.
-    eprintln!("waiting for {what}");
     tokio::time::timeout(PATIENCE, work)
         .await
         .unwrap_or_else(|_| panic!("still waiting for {what}"))
